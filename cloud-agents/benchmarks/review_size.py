@@ -14,10 +14,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 from figures import Figure
 
-from cloud_agents.agents import build_agent
-from cloud_agents.reviewer.schemas import ReviewRequest
+from cloud_agents.agents.reviewer.schemas import ReviewRequest
+from cloud_agents.factory import build_agent
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 
 REPO = "acme/shop"
 KILOBYTES = (6, 60, 600)

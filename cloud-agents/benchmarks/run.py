@@ -21,7 +21,7 @@ from figures import Failure, table
 from stage import clean_environment
 
 import cloud_agents
-from cloud_agents.sandbox.choice import open_sandbox
+from cloud_agents.sandbox.factory import open_sandbox
 from cloud_agents.settings import Settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"

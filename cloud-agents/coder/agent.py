@@ -1,6 +1,6 @@
 """The Coder, as ADK's tools load it: `adk run cloud-agents/coder`."""
 
-from cloud_agents.llm.root_agent import RootAgent
+from cloud_agents.adk_app import RootAgent
 
 root_agent = RootAgent(
     name="coder",

@@ -1,6 +1,6 @@
 """The Reviewer, as ADK's tools and Agent Engine load it: `adk run cloud-agents/reviewer`."""
 
-from cloud_agents.llm.root_agent import RootAgent
+from cloud_agents.adk_app import RootAgent
 
 root_agent = RootAgent(
     name="reviewer",

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from cloud_agents.agents import build_agent
 from cloud_agents.errors import AgentError
+from cloud_agents.factory import build_agent
 from cloud_agents.settings import Settings
 from servers import Revka, RpcError, detail_of, parts_of, result_of, serving, until
 

@@ -17,7 +17,7 @@ from small_cases import write_cases
 from weights import MODEL, quantised_model
 
 from cloud_agents.settings import Settings
-from cloud_agents.settings.sandbox import SandboxSettings
+from cloud_agents.settings.groups import SandboxSettings
 
 COMMAND = [str(Path(sys.executable).with_name("cloud-agents")), "--env-file", os.devnull]
 AGENTS = {"fix": "coder", "review": "reviewer"}

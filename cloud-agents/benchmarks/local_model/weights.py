@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cloud_agents.evaluation.releases import unpack_release
-from cloud_agents.settings.sandbox import SandboxSettings
+from cloud_agents.settings.groups import SandboxSettings
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 # llama.cpp's packages leave its converter out; this sdist carries it.

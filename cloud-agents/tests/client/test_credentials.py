@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from client.others import RevkaOnly
-from cloud_agents.client.credentials import Access
+from cloud_agents.client.credentials import ClientAuth
 from cloud_agents.client.remote import open_agent
 from cloud_agents.errors import AgentError
 from standins.loopback import free_port
@@ -31,7 +31,7 @@ def gcloud(tmp_path, monkeypatch):
 async def sent(**options):
     """The origin that was called, and the headers that it got."""
     with RevkaOnly() as agent:
-        async with open_agent(f"{agent.url}/", Access(**options)):
+        async with open_agent(f"{agent.url}/", ClientAuth(**options)):
             return agent.url, agent.requests[-1].headers
 
 

@@ -4,9 +4,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from cloud_agents.client.loop import Loop, Plan
-from cloud_agents.client.workers import Report
 from cloud_agents.forge.references import Reference
+from cloud_agents.pipeline.loop import Loop, Plan
+from cloud_agents.pipeline.workers import Report
 
 USAGE = {"usage": {"calls": 2, "input_tokens": 10, "output_tokens": 5}}
 UNREAD = Report({"review_status": "needs_changes", "findings": [], "summary": "1 unread"}, USAGE)

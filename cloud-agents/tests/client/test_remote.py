@@ -10,15 +10,15 @@ from jwt.algorithms import ECAlgorithm
 
 from client.others import RevkaOnly
 from cloud_agents.client.connection import RemoteError
-from cloud_agents.client.credentials import Access
+from cloud_agents.client.credentials import ClientAuth
 from cloud_agents.client.dialects import Outgoing
 from cloud_agents.client.remote import open_agent
-from cloud_agents.client.workers import over_a2a
+from cloud_agents.pipeline.workers import over_a2a
 from cloud_agents.server.signing import new_key
 from server.toy import BROKEN, HELD, QUICK, RESULT, toy_server
 from standins.loopback import Response
 
-ANYONE = Access()
+ANYONE = ClientAuth()
 TOKEN = "an-application-token"
 
 
@@ -39,7 +39,7 @@ async def test_a_task_is_followed_live_to_its_result():
         release.set()
 
     with toy_server(release, auth_token=TOKEN) as url:
-        async with open_agent(url, Access(auth_token=TOKEN)) as agent:
+        async with open_agent(url, ClientAuth(auth_token=TOKEN)) as agent:
             task = await agent.watch(await agent.tasks.send(message(HELD)), on_step)
     assert steps == ["Reading", "Judging"]
     assert (task.state, json.loads(task.text)) == ("completed", RESULT)
@@ -116,13 +116,13 @@ async def test_a_redirect_is_followed_within_the_origin_only():
         assert (await card_of(old.url)).fields["name"] == "Old Agent"
         old.routes[first] = Response(status=307, headers={"Location": elsewhere.url + first})
         with pytest.raises(RemoteError, match=f"redirects to {elsewhere.url}"):
-            await card_of(old.url, Access(auth_token=TOKEN))
+            await card_of(old.url, ClientAuth(auth_token=TOKEN))
     assert not elsewhere.requests
 
 
 async def test_a_card_cannot_send_credentials_to_another_origin():
     with RevkaOnly() as elsewhere, RevkaOnly(url=f"{elsewhere.url}/a2a") as old:
-        async with open_agent(old.url, Access(auth_token=TOKEN)) as agent:
+        async with open_agent(old.url, ClientAuth(auth_token=TOKEN)) as agent:
             await agent.tasks.send(Outgoing(text="Hello"))
     assert not elsewhere.requests
     assert old.requests[-1].headers["Authorization"] == f"Bearer {TOKEN}"
@@ -166,7 +166,7 @@ async def test_named_keys_refuse_a_card_whose_signature_was_taken_off(signed):
     with RevkaOnly() as host:
         publish(host, {**card, "signatures": []}, keys)
         with pytest.raises(RemoteError, match="is not signed"):
-            await card_of(host.url, Access(jwks_url=f"{host.url}/.well-known/jwks.json"))
+            await card_of(host.url, ClientAuth(jwks_url=f"{host.url}/.well-known/jwks.json"))
 
 
 async def test_a_0_3_card_is_checked_as_0_3_signs_it():

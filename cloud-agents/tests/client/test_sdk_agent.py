@@ -5,7 +5,7 @@ import pytest
 
 from client.sdk_agent import sdk_agent
 from cloud_agents.client.connection import RemoteError
-from cloud_agents.client.credentials import Access
+from cloud_agents.client.credentials import ClientAuth
 from cloud_agents.client.dialects import Outgoing
 from cloud_agents.client.remote import open_agent
 
@@ -24,7 +24,7 @@ async def test_an_agent_on_the_sdks_own_handler_can_be_used(binding, version, st
     release = threading.Event()
     on_step = AsyncMock(side_effect=lambda step: release.set())
     with sdk_agent(binding, version, release, streaming=streaming) as url:
-        async with open_agent(url, Access()) as agent:
+        async with open_agent(url, ClientAuth()) as agent:
 
             async def say(text, **more):
                 return await agent.watch(

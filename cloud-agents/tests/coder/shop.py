@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from cloud_agents.coder.agent import build_coder
+from cloud_agents.factory import build_agent, open_engine
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.engine import open_engine, settle
-from cloud_agents.tasks.intake import order_from_parts
+from cloud_agents.tasks.engine import settle
+from cloud_agents.tasks.intake import parse_request
 from cloud_agents.tasks.task import State, Task
 from repos import git
 from standins.model import call
@@ -74,8 +74,8 @@ class Shop:
     async def send(payload, *, id=None, **settings):
         """The finished task. Each call is a new server, which remembers no earlier task."""
         settings = Settings(**settings)
-        agent = build_coder(settings)
-        order = order_from_parts(agent, [{"repo_name": "acme/shop", **payload}])
+        agent = build_agent("coder", settings)
+        order = parse_request(agent, [{"repo_name": "acme/shop", **payload}])
         async with open_engine(agent, settings) as engine:
             task = Task(owner="tester", order=order, **({"id": id} if id else {}))
             return await settle(engine, await engine.submit(task))

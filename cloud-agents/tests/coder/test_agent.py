@@ -1,13 +1,13 @@
-from cloud_agents.coder.agent import build_coder
-from cloud_agents.coder.briefing import repository_map
-from cloud_agents.coder.schemas import FixRequest, MergeRequest, ReviseRequest
+from cloud_agents.agents.coder.briefing import repository_map
+from cloud_agents.agents.coder.schemas import FixRequest, MergeRequest, ReviseRequest
+from cloud_agents.factory import build_agent
 from cloud_agents.settings import Settings
 from coder.shop import BRANCH, FILES, Shop
 
 
 async def test_all_work_on_one_branch_takes_one_lock(github):
     number = Shop(github, FILES).repo.add_pull(BRANCH, {"a": "b"}).number
-    fix, merge, revise = build_coder(Settings()).skills
+    fix, merge, revise = build_agent("coder", Settings()).skills
 
     lock = await fix.lock(FixRequest(repo_name="ACME/shop", issue_number=42))
 
@@ -17,7 +17,7 @@ async def test_all_work_on_one_branch_takes_one_lock(github):
 
 
 def test_a_link_in_prose_starts_a_fix_or_a_revision_but_never_a_merge():
-    skills = build_coder(Settings()).skills
+    skills = build_agent("coder", Settings()).skills
     site = "Please see https://github.com/acme/shop"
 
     assert [skill.from_prose(f"{site}/issues/4.") for skill in skills] == [

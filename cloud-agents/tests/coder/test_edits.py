@@ -2,7 +2,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from cloud_agents.coder.edits import replace_once, rewrite, shown
+from cloud_agents.agents.coder.edits import replace_once, rewrite, shown
 from cloud_agents.llm.model import ToolError
 
 BOM = b"\xef\xbb\xbf"

@@ -1,16 +1,16 @@
 import pytest
 
-from cloud_agents.coder.merge import merge
-from cloud_agents.coder.schemas import MergeRequest
-from cloud_agents.forge.choice import open_forge
-from cloud_agents.forge.forge import ForgeError
-from cloud_agents.forge.local import LocalRepository
-from cloud_agents.forge.marks import verdict_mark
+from cloud_agents.agents.coder.merge import merge
+from cloud_agents.agents.coder.schemas import MergeRequest
+from cloud_agents.factory import open_forge
+from cloud_agents.forge.local.forge import LocalRepository
+from cloud_agents.forge.markers import verdict_marker
+from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 from forge.hosts import NAME, LocalHost, propose
 
-NEEDS_CHANGES, APPROVED = verdict_mark("needs_changes"), verdict_mark("approved")
+NEEDS_CHANGES, APPROVED = verdict_marker("needs_changes"), verdict_marker("approved")
 
 
 @pytest.fixture

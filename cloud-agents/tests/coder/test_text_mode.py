@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloud_agents.coder.text_mode.likely_code import likely_code
-from cloud_agents.coder.text_mode.replies import read_edits
+from cloud_agents.agents.coder.text_mode.likely_code import likely_code
+from cloud_agents.agents.coder.text_mode.replies import read_edits
 from cloud_agents.llm.model import ToolError
 from coder.shop import BRANCH, BUGGY, CLEAN, FILES, NEW_TEST, QUICK_RUNNER, Shop, outcome
 from standins.model import say

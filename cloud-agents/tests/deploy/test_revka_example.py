@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from cloud_agents.agents import build_agent
+from cloud_agents.factory import build_agent
 from cloud_agents.settings import Settings
 from coder.shop import BRANCH
 from deploy.checkout import ROOT

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from cloud_agents.agents import build_agent
 from cloud_agents.errors import AgentError
+from cloud_agents.factory import build_agent
 from cloud_agents.settings import Settings
 from servers import COMMAND, serving, until
 from standins.model import answer, fail

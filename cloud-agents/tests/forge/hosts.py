@@ -2,8 +2,8 @@
 
 from contextlib import asynccontextmanager
 
-from cloud_agents.forge.choice import open_forge
-from cloud_agents.forge.local import LocalRepository
+from cloud_agents.factory import open_forge
+from cloud_agents.forge.local.forge import LocalRepository
 from cloud_agents.settings import Settings
 from repos import commit, git, make_repo
 

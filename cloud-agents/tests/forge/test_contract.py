@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from cloud_agents.forge.choice import open_forge
-from cloud_agents.forge.forge import ForgeError, MergeRefused, NotFound
+from cloud_agents.factory import open_forge
 from cloud_agents.forge.git import Git
+from cloud_agents.forge.protocol import ForgeError, MergeRefused, NotFound
 from cloud_agents.forge.records import InlineComment
 from forge.hosts import FILES, NAME, GitHubHost, LocalHost, propose
 from repos import git

@@ -2,8 +2,8 @@
 
 import pytest
 
-from cloud_agents.forge.choice import open_forge
-from cloud_agents.forge.forge import ForgeError, NotFound
+from cloud_agents.factory import open_forge
+from cloud_agents.forge.protocol import ForgeError, NotFound
 from cloud_agents.settings import Settings
 from forge.hosts import NAME, opened
 

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from cloud_agents.forge.forge import ForgeError
+from cloud_agents.forge.protocol import ForgeError
 from forge.hosts import FILES, NAME, opened, propose
 from standins.loopback import Response, free_port
 
@@ -18,7 +18,7 @@ def sent(github, method):
 
 def test_choosing_a_forge_does_not_import_pygithub():
     code = (
-        "import sys; from cloud_agents.forge.choice import Settings, open_forge;"
+        "import sys; from cloud_agents.factory import Settings, open_forge;"
         "open_forge(Settings()); sys.exit('github' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cloud_agents.forge.forge import ForgeError
+from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.forge.records import InlineComment
 from forge.hosts import opened, propose
 

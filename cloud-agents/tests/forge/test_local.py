@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from cloud_agents.forge.choice import open_forge
-from cloud_agents.forge.forge import ForgeError, MergeRefused, NotFound
-from cloud_agents.forge.local import LocalRepository
+from cloud_agents.factory import open_forge
+from cloud_agents.forge.local.forge import LocalRepository
+from cloud_agents.forge.protocol import ForgeError, MergeRefused, NotFound
 from cloud_agents.settings import Settings
 from forge.hosts import NAME, LocalHost, propose
 from repos import git, write_files
@@ -53,7 +53,7 @@ async def test_the_same_text_gives_the_same_issue(repository):
 async def test_processes_that_write_at_once_lose_and_repeat_nothing(host, repository):
     code = """
 import asyncio, sys
-from cloud_agents.forge.local import LocalRepository
+from cloud_agents.forge.local.forge import LocalRepository
 async def main(path, me):
     repository = LocalRepository("acme/api", path)
     for n in range(4):

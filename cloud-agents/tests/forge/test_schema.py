@@ -8,8 +8,8 @@ import httpx
 import pytest
 from jsonschema import Draft7Validator
 
-from cloud_agents.forge.choice import open_forge
-from cloud_agents.forge.forge import ForgeError
+from cloud_agents.factory import open_forge
+from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.forge.records import InlineComment
 from cloud_agents.settings import Settings
 from forge.hosts import FILES, NAME, propose

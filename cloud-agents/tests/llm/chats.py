@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel
 
-from cloud_agents.llm.choice import open_model
+from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import Done, ToolError
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 
 
 class Verdict(BaseModel):

@@ -7,7 +7,7 @@ import weakref
 import pytest
 
 from cloud_agents.errors import AgentError
-from cloud_agents.llm.choice import open_model
+from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import Done, ModelError, ToolError
 from cloud_agents.settings import Settings
 from llm.chats import Desk, Verdict, begin, new_context

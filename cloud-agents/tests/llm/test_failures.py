@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from cloud_agents.llm.choice import open_model
+from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import BudgetSpent, Done, ModelError
 from cloud_agents.settings import Settings
 from llm.chats import Desk, Verdict, begin, new_context

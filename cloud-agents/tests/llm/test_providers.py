@@ -7,7 +7,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from cloud_agents.llm.choice import open_model
+from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import Done, ModelError
 from cloud_agents.settings import Settings
 from llm.chats import Desk, begin, new_context
@@ -38,7 +38,7 @@ def test_a_url_with_no_scheme_is_refused_by_name():
 def test_opening_and_checking_a_model_import_no_google_library():
     program = (
         "import asyncio, sys\n"
-        "from cloud_agents.llm.choice import Settings, open_model\n"
+        "from cloud_agents.llm.factory import Settings, open_model\n"
         "asyncio.run(open_model(Settings(google_api_key='key')).check())\n"
         "assert not {'google.adk', 'google.genai', 'google.auth'} & set(sys.modules)"
     )

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cloud_agents.llm.choice import open_model
+from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import Done, ModelError
 from cloud_agents.settings import Settings
 from llm.chats import Desk, Verdict, begin

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from cloud_agents.agents import build_agent
-from cloud_agents.reviewer.schemas import ReviewRequest, ReviewResult
+from cloud_agents.agents.reviewer.schemas import ReviewRequest, ReviewResult
+from cloud_agents.factory import build_agent
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 from standins.model import answer
 
 CART = '''def total(items):

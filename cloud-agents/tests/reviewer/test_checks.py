@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cloud_agents.reviewer.credentials import credentials_in
+from cloud_agents.agents.reviewer.credentials import credentials_in
 from reviewer.reviewing import AWS_KEY, finding, proposal, proposing, review
 from standins.model import call
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from cloud_agents.forge_text import inert
+from cloud_agents.text import inert
 
 PIECES = [
     *("@octocat", "&#64;octocat", "#12", "![x](http://h/i.png)", "![x]", "[x]: http://h/i.png"),

@@ -1,7 +1,7 @@
 import pytest
 
 from cloud_agents.errors import AgentError
-from cloud_agents.forge.marks import verdict_mark
+from cloud_agents.forge.markers import verdict_marker
 from reviewer.reviewing import CART, FLOAT_CART, FLOAT_LINE, finding, proposing, review
 from standins.github.calls import Refusal
 
@@ -13,7 +13,7 @@ async def test_one_review_is_posted_with_inline_comments_and_suggestions(model, 
     done = await review(taxed, post=True)
     (posted,), (comment,) = taxed.reviews, taxed.review_comments
     assert (posted.state, posted.commit) == ("CHANGES_REQUESTED", shop.head("tax"))
-    assert posted.body.startswith(verdict_mark("needs_changes"))
+    assert posted.body.startswith(verdict_marker("needs_changes"))
     assert (comment.path, comment.line) == ("cart.py", 5)
     assert comment.body.endswith("```suggestion\n        cents += item.gross\n```")
     assert not done.context.interruptible
@@ -108,18 +108,20 @@ async def test_a_later_review_repeats_nothing_and_names_what_is_fixed(model, sho
 
 
 async def test_a_strangers_mark_does_not_silence_the_review(model, shop, taxed):
-    shop.add_review(taxed, "commented", verdict_mark("needs_changes"), author="stranger")
+    shop.add_review(taxed, "commented", verdict_marker("needs_changes"), author="stranger")
     model.respond(proposing(finding()))
     assert (await review(taxed, post=True)).detail["posted"]["new"]
 
 
 async def test_posted_text_pings_nobody_and_embeds_nothing(model, taxed):
-    message = "Ask @octocat ![x](http://127.0.0.1/x.png) <img src=x> " + verdict_mark("approved")
+    message = "Ask @octocat ![x](http://127.0.0.1/x.png) <img src=x> " + verdict_marker("approved")
     model.respond(proposing(finding(message=message), COUNT | {"message": message}, shown="price"))
     await review(taxed, post=True)
     for body in (taxed.reviews[0].body, taxed.review_comments[0].body):
         assert "octocat" in body
-        assert not any(bad in body for bad in ("@octocat", "![", "<img", verdict_mark("approved")))
+        assert not any(
+            bad in body for bad in ("@octocat", "![", "<img", verdict_marker("approved"))
+        )
 
 
 async def test_a_review_that_could_not_be_posted_fails_and_gives_its_verdict(github, model, taxed):

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from cloud_agents.agents import build_agent
 from cloud_agents.errors import AgentError
-from cloud_agents.forge.local import LocalRepository
+from cloud_agents.factory import build_agent
+from cloud_agents.forge.local.forge import LocalRepository
 from cloud_agents.settings import Settings
 from repos import commit, git, make_repo
 from reviewer.reviewing import CART, FLOAT_CART, finding, proposal, proposing, review, ruling

@@ -1,6 +1,6 @@
 import pytest
 
-from cloud_agents.forge.local import LocalRepository
+from cloud_agents.forge.local.forge import LocalRepository
 from repos import commit, git, make_repo
 from reviewer.reviewing import FLOAT_CART, finding, proposal, proposing, review
 from standins.model import call

@@ -3,7 +3,7 @@
 import pytest
 
 from cloud_agents.errors import AgentError
-from cloud_agents.sandbox.choice import open_sandbox
+from cloud_agents.sandbox.factory import open_sandbox
 from cloud_agents.settings import Settings
 
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from cloud_agents.errors import AgentError
-from cloud_agents.sandbox.choice import open_sandbox
 from cloud_agents.sandbox.command import Command
+from cloud_agents.sandbox.factory import open_sandbox
 from cloud_agents.sandbox.registries import read_registries
 from cloud_agents.settings import Settings
 
@@ -49,7 +49,7 @@ def test_a_bubblewrap_that_cannot_start_is_passed_over(kind, monkeypatch, tmp_pa
 def test_the_server_becomes_non_dumpable():
     program = """
 import ctypes
-from cloud_agents.sandbox.choice import Settings, open_sandbox
+from cloud_agents.sandbox.factory import Settings, open_sandbox
 print(ctypes.CDLL(None).prctl(3))  # PR_GET_DUMPABLE
 open_sandbox(Settings())
 print(ctypes.CDLL(None).prctl(3))

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from cloud_agents.sandbox.choice import open_sandbox
 from cloud_agents.sandbox.command import Command
+from cloud_agents.sandbox.factory import open_sandbox
 from cloud_agents.sandbox.files import FileRefused, Folder
 from cloud_agents.settings import Settings
 
@@ -102,12 +102,12 @@ async def test_a_cancel_ends_every_child(run, work):
 async def test_a_killed_server_leaves_no_child_and_no_workspace(kind, tmp_path):
     program = f"""
 import asyncio
-from cloud_agents.sandbox.choice import Settings, open_sandbox
+from cloud_agents.sandbox.factory import Settings, open_sandbox
 from cloud_agents.sandbox.command import Command
-from cloud_agents.sandbox.workspace import open_workspace
+from cloud_agents.sandbox.folders import temporary_folder
 async def main():
     settings = Settings(sandbox={kind!r}, workspace_dir={str(tmp_path)!r})
-    async with open_workspace(settings.workspace_root) as work:
+    async with temporary_folder(settings.workspace_root) as work:
         command = Command(script={STRAY + "; wait"!r}, folder=work, writable=[work], seconds=100)
         await open_sandbox(settings).run(command)
 asyncio.run(main())

@@ -32,7 +32,7 @@ FIRST_CARD = f"""
 import sys
 sys.path.insert(0, sys.argv[1])
 import httpx
-from cloud_agents.agents import build_agent
+from cloud_agents.factory import build_agent
 from cloud_agents.settings import Settings
 from servers import serving
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cloud_agents.server.shorten import short_scalars, shortened
-from cloud_agents.tasks.task import Order, State, Task
+from cloud_agents.tasks.task import ParsedRequest, State, Task
 
 URL = "https://github.com/" + "a" * 200 + "/pull/57"
 TEXT = st.builds(str.__mul__, st.text('a"\\\n\0한🙂', max_size=6), st.integers(0, 2000))
@@ -53,7 +53,7 @@ def test_a_view_is_worked_out_once_for_a_snapshot_and_goes_with_it():
         def __init__(self, task):
             self.state = task.state
 
-    task = Task(owner="me", order=Order(fingerprint="f"))
+    task = Task(owner="me", order=ParsedRequest(fingerprint="f"))
     view = weakref.ref(task.viewed(View))
 
     assert task.viewed(View) is view()

@@ -12,8 +12,7 @@ from pydantic import BaseModel
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.references import Number, RepoName, find_link
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.params import Params
-from cloud_agents.tasks.skill import Agent, Skill
+from cloud_agents.tasks.skill import Agent, Params, Skill
 
 QUICK = {"repo_name": "acme/api", "pr_number": 57}
 HELD = {"repo_name": "acme/held", "pr_number": 57}

@@ -17,12 +17,12 @@ from pydantic import BaseModel
 from cloud_agents.errors import AgentError
 from cloud_agents.logs import configure_logging
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.intake import order_from_parts
+from cloud_agents.tasks.intake import parse_request
 from cloud_agents.tasks.skill import Agent, Skill
-from cloud_agents.tasks.task import Order, Task
+from cloud_agents.tasks.task import ParsedRequest, Task
 
 OWNER = "acme"
-NEEDS_INPUT = Order(fingerprint="prose", problem="which job?", needs_input=True)
+NEEDS_INPUT = ParsedRequest(fingerprint="prose", problem="which job?", needs_input=True)
 
 
 class Job(BaseModel):
@@ -62,7 +62,7 @@ class Puppet:
         )
 
     def task(self, name, *acts, owner=OWNER, context_id="ctx", **job):
-        order = order_from_parts(self.agent, [{"name": name, "acts": list(acts), **job}])
+        order = parse_request(self.agent, [{"name": name, "acts": list(acts), **job}])
         return Task(owner=owner, id=name, context_id=context_id, order=order)
 
     def open(self, gate):

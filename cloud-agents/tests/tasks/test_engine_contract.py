@@ -12,6 +12,7 @@ import pytest
 import pytest_asyncio
 
 from cloud_agents.errors import AgentError
+from cloud_agents.factory import open_engine
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.engine import (
     MAX_AWAITING_INPUT,
@@ -21,10 +22,9 @@ from cloud_agents.tasks.engine import (
     TaskFinished,
     TaskNotFound,
     TaskQuery,
-    open_engine,
     settle,
 )
-from cloud_agents.tasks.task import Order, State, Task, now
+from cloud_agents.tasks.task import ParsedRequest, State, Task, now
 from databases import postgres_server
 from tasks.puppet import NEEDS_INPUT, Puppet, eventually
 
@@ -126,7 +126,7 @@ class TestTasks:
         assert not puppet.pids("start", "lockless")
 
     async def test_bad_input_is_born_failed(self, engine, owner):
-        order = Order(fingerprint="bad", problem=f"invalid field: {SECRET}")
+        order = ParsedRequest(fingerprint="bad", problem=f"invalid field: {SECRET}")
 
         task = await engine.submit(Task(owner=owner, order=order))
 
@@ -139,7 +139,7 @@ class TestTasks:
         ids=len,
     )
     async def test_any_text_comes_back_unchanged(self, engine, text):
-        order = Order(fingerprint="odd", problem=text, params={text: text})
+        order = ParsedRequest(fingerprint="odd", problem=text, params={text: text})
         task = Task(owner=text[:50], id=text, context_id=text, order=order, origin={"text": text})
 
         accepted = await engine.submit(task)

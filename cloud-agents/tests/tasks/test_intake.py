@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloud_agents.agents import build_agent
+from cloud_agents.factory import build_agent
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.intake import order_from_parts
+from cloud_agents.tasks.intake import parse_request
 
 FIX = '{"repo_name": "acme/api", "issue_number": 42}'
 MERGE = '{"action": "merge", "repo_name": "acme/api", "pr_number": 57}'
@@ -19,7 +19,7 @@ def coder():
 
 @pytest.fixture(scope="module")
 def read(coder):
-    return lambda *parts, **options: order_from_parts(coder, parts, **options)
+    return lambda *parts, **options: parse_request(coder, parts, **options)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_repository_on_another_site_is_not_taken_for_ours(agent_id, url):
 
     def order(host):
         fields = {"repo_name": url.format(host), "issue_number": 42, "pr_number": 57}
-        return order_from_parts(agent, [fields])
+        return parse_request(agent, [fields])
 
     assert order("git.example").params["repo_name"] == "acme/api"
     assert "repo_name: is not on git.example" in order("github.com").problem

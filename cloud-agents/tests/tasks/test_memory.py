@@ -7,6 +7,7 @@ import weakref
 import pytest
 from pydantic import BaseModel
 
+from cloud_agents.factory import open_engine
 from cloud_agents.settings import Settings
 from cloud_agents.tasks import ring
 from cloud_agents.tasks.engine import (
@@ -15,10 +16,9 @@ from cloud_agents.tasks.engine import (
     TaskConflict,
     TaskNotFound,
     TaskQuery,
-    open_engine,
     settle,
 )
-from cloud_agents.tasks.intake import order_from_parts
+from cloud_agents.tasks.intake import parse_request
 from cloud_agents.tasks.skill import Agent, Skill
 from cloud_agents.tasks.task import State, Task
 
@@ -56,7 +56,7 @@ AGENT = Agent(id="test", name="Test", description="", skills=[SKILL], concurrenc
 
 
 def job(name, owner="me", **params):
-    return Task(owner=owner, id=name, order=order_from_parts(AGENT, [{"name": name, **params}]))
+    return Task(owner=owner, id=name, order=parse_request(AGENT, [{"name": name, **params}]))
 
 
 async def finish_unfetched(engine, task):
@@ -119,7 +119,7 @@ async def test_one_owner_cannot_push_out_the_results_of_another(engine):
 
 
 async def test_tasks_that_wait_for_input_take_no_slot_and_are_bounded(engine):
-    question = order_from_parts(AGENT, ["Hello"], ask=True)
+    question = parse_request(AGENT, ["Hello"], ask=True)
     for _ in range(5 * MAX_AWAITING_INPUT):
         await engine.submit(Task(owner="me", order=question))
     assert (await engine.list("me", TaskQuery())).total <= 2 * MAX_AWAITING_INPUT + 1

@@ -44,8 +44,8 @@ def audit(
     from cloud_agents.cli.session import err, load_settings
     from cloud_agents.lazy import require
 
-    require("cloud_agents.tasks.durable", extra="durable")
-    from cloud_agents.tasks.durable import read_calls
+    require("cloud_agents.tasks.database", extra="durable")
+    from cloud_agents.tasks.database import read_calls
 
     calls = read_calls(
         load_settings(),

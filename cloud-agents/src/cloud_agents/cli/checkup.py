@@ -11,15 +11,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from cloud_agents.conventions.datastore import open_datastore
 from cloud_agents.errors import AgentError
-from cloud_agents.forge.choice import open_forge
+from cloud_agents.factory import open_forge
 from cloud_agents.forge.git import Git
 from cloud_agents.forge.references import RepoName
 from cloud_agents.lazy import preload
-from cloud_agents.llm.choice import open_model
+from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.providers import Provider, provider_of
-from cloud_agents.sandbox.choice import open_sandbox
+from cloud_agents.sandbox.factory import open_sandbox
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 
 Health = Literal["ok", "off", "warn", "fail"]
 Found = tuple[Health, str]
@@ -129,7 +129,7 @@ async def _sandbox(settings: Settings) -> Found:
 async def _database(settings: Settings) -> Found:
     if settings.database_url is None:
         return "off", "tasks live in memory, and a restart loses them; DATABASE_URL keeps them"
-    await preload("cloud_agents.tasks.durable", extra="durable")
-    from cloud_agents.tasks.durable import check_database
+    await preload("cloud_agents.tasks.database", extra="durable")
+    from cloud_agents.tasks.database import check_database
 
     return "ok", await asyncio.to_thread(check_database, settings)

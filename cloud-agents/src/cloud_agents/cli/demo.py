@@ -9,7 +9,7 @@ from cloud_agents.cli.work import exit_code
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from cloud_agents.client.loop import Summary
+    from cloud_agents.pipeline.loop import Summary
     from cloud_agents.settings import Settings
 
 app = typer.Typer()
@@ -54,11 +54,11 @@ def demo(
 async def _perform(folder: "Path", settings: "Settings", scripted: bool) -> "Summary":
     from cloud_agents.cli.running import run_loop
     from cloud_agents.cli.session import out
-    from cloud_agents.client.credentials import Access
-    from cloud_agents.client.loop import Plan
+    from cloud_agents.client.credentials import ClientAuth
     from cloud_agents.demo.stage import REPO_NAME, Servers, make_shop
     from cloud_agents.forge.git import Git
     from cloud_agents.forge.references import Reference
+    from cloud_agents.pipeline.loop import Plan
 
     shop = folder / "shop"
     issue = await make_shop(shop)
@@ -68,7 +68,9 @@ async def _perform(folder: "Path", settings: "Settings", scripted: bool) -> "Sum
     async with servers.start("coder") as coder, servers.start("reviewer") as reviewer:
         out.print(f"The Coder listens on {coder}, and the Reviewer on {reviewer}.")
         plan = Plan(issue=Reference(REPO_NAME, issue.number), merge=True)
-        summary = await run_loop(plan, settings, coder, reviewer, Access(auth_token=servers.token))
+        summary = await run_loop(
+            plan, settings, coder, reviewer, ClientAuth(auth_token=servers.token)
+        )
     out.print("\n$ git log --oneline main", style="bold")
     out.print(await Git(shop).text("log", "--oneline", "main"))
     return summary

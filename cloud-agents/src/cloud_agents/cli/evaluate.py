@@ -10,7 +10,7 @@ from cloud_agents.cli import NO_RESULT
 from cloud_agents.cli.options import AsJson, calls_an_agent
 
 if TYPE_CHECKING:
-    from cloud_agents.client.credentials import Access
+    from cloud_agents.client.credentials import ClientAuth
     from cloud_agents.evaluation.evaluate import Evaluation
     from cloud_agents.evaluation.ledger import Record
 
@@ -46,7 +46,7 @@ PrintRepos = Annotated[
 @evaluate.command()
 @calls_an_agent
 def fix(
-    access: "Access",
+    access: "ClientAuth",
     cases: Cases = None,
     out: Out = None,
     only: Only = None,
@@ -74,7 +74,7 @@ def fix(
 @evaluate.command()
 @calls_an_agent
 def review(
-    access: "Access",
+    access: "ClientAuth",
     cases: Cases = None,
     out: Out = None,
     only: Only = None,

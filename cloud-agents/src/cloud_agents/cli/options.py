@@ -37,7 +37,7 @@ def _access_options(
         str | None, typer.Option(help="Require a card signed by one of these keys.")
     ] = None,
 ) -> None:
-    """Only its parameters are used: one for each field of `Access`."""
+    """Only its parameters are used: one for each field of `ClientAuth`."""
 
 
 def calls_an_agent(command: Callable[..., None]) -> Callable[..., None]:
@@ -47,9 +47,9 @@ def calls_an_agent(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_access(**arguments: Any) -> None:
-        from cloud_agents.client.credentials import Access
+        from cloud_agents.client.credentials import ClientAuth
 
-        access = Access(**{name: arguments.pop(name) for name in shared})
+        access = ClientAuth(**{name: arguments.pop(name) for name in shared})
         command(access=access, **arguments)
 
     parameters = [*own, *shared.values()]

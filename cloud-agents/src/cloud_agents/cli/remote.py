@@ -9,7 +9,7 @@ from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable
 from cloud_agents.cli.options import AsJson, calls_an_agent
 
 if TYPE_CHECKING:
-    from cloud_agents.client.credentials import Access
+    from cloud_agents.client.credentials import ClientAuth
     from cloud_agents.client.remote import RemoteAgent
     from cloud_agents.client.task import RemoteTask
 
@@ -25,7 +25,7 @@ Reply = TypeVar("Reply")
 
 @app.command()
 @calls_an_agent
-def discover(url: Url, access: "Access", as_json: AsJson = False) -> None:
+def discover(url: Url, access: "ClientAuth", as_json: AsJson = False) -> None:
     """Show an A2A agent's card, after checking its signature."""
     from cloud_agents.cli.session import out, print_json, printable
 
@@ -50,7 +50,7 @@ def discover(url: Url, access: "Access", as_json: AsJson = False) -> None:
 def send(
     url: Url,
     message: Annotated[str, typer.Argument(help="JSON or prose; - reads standard input.")],
-    access: "Access",
+    access: "ClientAuth",
     wait: Annotated[bool, typer.Option("--wait", help="Follow the task to its end.")] = False,
     skill_id: Annotated[str | None, typer.Option(help="A hint for the agent.")] = None,
     task_id: Annotated[str | None, typer.Option(help="Answer a task that needs input.")] = None,
@@ -73,14 +73,14 @@ def send(
 
 @task.command()
 @calls_an_agent
-def get(url: Url, task_id: TaskId, access: "Access", as_json: AsJson = False) -> None:
+def get(url: Url, task_id: TaskId, access: "ClientAuth", as_json: AsJson = False) -> None:
     """Show a task as it is now."""
     _conclude(_call(url, access, lambda agent: agent.tasks.get(task_id)), as_json)
 
 
 @task.command()
 @calls_an_agent
-def watch(url: Url, task_id: TaskId, access: "Access", as_json: AsJson = False) -> None:
+def watch(url: Url, task_id: TaskId, access: "ClientAuth", as_json: AsJson = False) -> None:
     """Follow a task to its end."""
 
     async def follow(agent: "RemoteAgent") -> "RemoteTask":
@@ -91,7 +91,7 @@ def watch(url: Url, task_id: TaskId, access: "Access", as_json: AsJson = False) 
 
 @task.command()
 @calls_an_agent
-def cancel(url: Url, task_id: TaskId, access: "Access", as_json: AsJson = False) -> None:
+def cancel(url: Url, task_id: TaskId, access: "ClientAuth", as_json: AsJson = False) -> None:
     """Stop a task."""
     _show(_call(url, access, lambda agent: agent.tasks.cancel(task_id)), as_json)
 
@@ -100,7 +100,7 @@ def cancel(url: Url, task_id: TaskId, access: "Access", as_json: AsJson = False)
 @calls_an_agent
 def list_tasks(
     url: Url,
-    access: "Access",
+    access: "ClientAuth",
     limit: Annotated[int, typer.Option(min=1, help="Tasks at most.")] = 50,
     context_id: Context = None,
     as_json: AsJson = False,
@@ -116,7 +116,9 @@ def list_tasks(
         out.print(printable(f"{found.id}  {found.state}"))
 
 
-def _call(url: str, access: "Access", action: Callable[["RemoteAgent"], Awaitable[Reply]]) -> Reply:
+def _call(
+    url: str, access: "ClientAuth", action: Callable[["RemoteAgent"], Awaitable[Reply]]
+) -> Reply:
     import asyncio
 
     from cloud_agents.client.remote import open_agent

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from cloud_agents.client.credentials import Access
+from cloud_agents.client.credentials import ClientAuth
 from cloud_agents.client.dialects import Outgoing
 from cloud_agents.client.remote import open_agent
 from cloud_agents.client.task import RemoteTask
@@ -26,8 +26,8 @@ class Target(Body):
     gcloud_configuration: str | None = None
     cloud_run_timeout: float = 20
 
-    def access(self) -> Access:
-        return Access(
+    def access(self) -> ClientAuth:
+        return ClientAuth(
             **{name: getattr(self, name) for name in Target.model_fields.keys() - {"url"}}
         )
 

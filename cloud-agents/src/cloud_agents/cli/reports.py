@@ -4,8 +4,8 @@ from typing import Any
 
 from cloud_agents.cli.findings import show_review
 from cloud_agents.cli.session import err, out, printable
-from cloud_agents.client.loop import Stage, Summary
-from cloud_agents.client.workers import Report
+from cloud_agents.pipeline.loop import Stage, Summary
+from cloud_agents.pipeline.workers import Report
 
 _DIFF_LINES = 120
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}

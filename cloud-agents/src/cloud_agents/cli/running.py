@@ -7,14 +7,15 @@ from contextlib import AsyncExitStack
 from dataclasses import asdict
 from typing import Any, TypeVar
 
-from cloud_agents.agents import AgentId, build_agent
+from cloud_agents.agents import AgentId
 from cloud_agents.cli.progress import Progress
 from cloud_agents.cli.reports import show_report, show_summary
 from cloud_agents.cli.session import print_json
-from cloud_agents.client.credentials import Access
-from cloud_agents.client.loop import Loop, Plan, Stage, Summary
-from cloud_agents.client.workers import Report, Worker, in_process, over_a2a
-from cloud_agents.llm.choice import open_model
+from cloud_agents.client.credentials import ClientAuth
+from cloud_agents.factory import build_agent
+from cloud_agents.llm.factory import open_model
+from cloud_agents.pipeline.loop import Loop, Plan, Stage, Summary
+from cloud_agents.pipeline.workers import Report, Worker, in_process, over_a2a
 from cloud_agents.settings import Settings
 
 Outcome = TypeVar("Outcome")
@@ -41,7 +42,7 @@ async def run_loop(
     settings: Settings,
     coder_url: str | None,
     reviewer_url: str | None,
-    access: Access,
+    access: ClientAuth,
     *,
     as_json: bool = False,
 ) -> Summary:

@@ -25,7 +25,7 @@ def serve(
     # Imports make many objects and no garbage: not to scan them saves a tenth of the start, and
     # keeps later collections short.
     gc.disable()
-    from cloud_agents.agents import build_agent
+    from cloud_agents.factory import build_agent
     from cloud_agents.server.serve import serve as run
 
     gc.freeze()
@@ -43,8 +43,9 @@ def mcp(
     """Offer the skills as MCP tools on standard input and output."""
     import asyncio
 
-    from cloud_agents.agents import AgentId, build_agent
+    from cloud_agents.agents import AgentId
     from cloud_agents.cli.remote_tools import remote_tools
+    from cloud_agents.factory import build_agent
     from cloud_agents.server.mcp.stdio import serve_stdio
 
     settings = _server_settings()

@@ -8,7 +8,7 @@ from typing import Literal
 from cloud_agents.cli.session import err, load_settings, text_or_stdin
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.git import Git, GitError
-from cloud_agents.forge.local import LocalRepository
+from cloud_agents.forge.local.forge import LocalRepository
 from cloud_agents.forge.references import Reference, parse_reference
 from cloud_agents.settings import Settings
 

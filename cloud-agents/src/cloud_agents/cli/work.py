@@ -9,9 +9,9 @@ from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable
 from cloud_agents.cli.options import AsJson, calls_an_agent
 
 if TYPE_CHECKING:
-    from cloud_agents.client.credentials import Access
-    from cloud_agents.client.loop import Stage, Summary
+    from cloud_agents.client.credentials import ClientAuth
     from cloud_agents.forge.references import Reference
+    from cloud_agents.pipeline.loop import Stage, Summary
     from cloud_agents.settings import Settings
 
 app = typer.Typer()
@@ -96,7 +96,7 @@ def merge(
 @calls_an_agent
 def run(
     target: IssueTarget,
-    access: "Access",
+    access: "ClientAuth",
     issue: IssueText = None,
     strategy: Strategy = None,
     rounds: Annotated[int, typer.Option(min=0, help="Revisions at most.")] = 3,
@@ -109,8 +109,8 @@ def run(
     """Take an issue through fix, review and revision. Run again, it goes on where it was."""
     from cloud_agents.cli.running import run_loop, until_interrupted
     from cloud_agents.cli.targets import find_issue
-    from cloud_agents.client.loop import Plan
     from cloud_agents.errors import AgentError
+    from cloud_agents.pipeline.loop import Plan
 
     if (coder or reviewer) and Path(target).expanduser().is_dir():
         raise AgentError("an agent behind a URL cannot see a folder: name owner/repo#NUMBER")

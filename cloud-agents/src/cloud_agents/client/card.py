@@ -13,7 +13,7 @@ from google.protobuf.json_format import ParseError
 from jwt.utils import base64url_encode
 
 from cloud_agents.client.connection import RemoteError, agent_url, origin, reaching
-from cloud_agents.legacy_card import signed_bytes
+from cloud_agents.client.legacy_card import signed_bytes
 
 _CARD_PATHS = ("/.well-known/agent-card.json", "/agent-card.json")
 _KEYS_PATH = "/.well-known/jwks.json"

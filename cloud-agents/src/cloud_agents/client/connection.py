@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 
 import httpx
 
-from cloud_agents.client.credentials import Access, CredentialHeaders
+from cloud_agents.client.credentials import ClientAuth, CredentialHeaders
 from cloud_agents.errors import AgentError
 from cloud_agents.redact import Redactor
 
@@ -38,7 +38,7 @@ def origin(url: httpx.URL) -> str:
 
 
 @asynccontextmanager
-async def connect(url: httpx.URL, access: Access) -> AsyncIterator[httpx.AsyncClient]:
+async def connect(url: httpx.URL, access: ClientAuth) -> AsyncIterator[httpx.AsyncClient]:
     headers = CredentialHeaders(access, origin(url))
 
     async def add_credentials(request: httpx.Request) -> None:

@@ -19,7 +19,7 @@ _IDENTITY_PATH = "/computeMetadata/v1/instance/service-accounts/default/identity
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Access:
+class ClientAuth:
     auth_token: str | None = None
     cloud_run_auth: bool = False
     cloud_run_token: str | None = None
@@ -44,7 +44,7 @@ class Access:
 class CredentialHeaders:
     """The headers for one origin, with an identity token that is minted again as it ages."""
 
-    def __init__(self, access: Access, origin: str) -> None:
+    def __init__(self, access: ClientAuth, origin: str) -> None:
         self._access = access
         self._origin = origin
         self._identity = ""
@@ -72,14 +72,14 @@ class CredentialHeaders:
         return f"Bearer {token}"
 
 
-async def _mint(auth: Access, audience: str) -> str:
+async def _mint(auth: ClientAuth, audience: str) -> str:
     # Whoever names a gcloud configuration means that account, not the machine's.
     if not auth.gcloud_configuration and (token := await _from_metadata(auth, audience)):
         return token
     return await asyncio.to_thread(_from_gcloud, auth, audience)
 
 
-async def _from_metadata(auth: Access, audience: str) -> str | None:
+async def _from_metadata(auth: ClientAuth, audience: str) -> str | None:
     if os.environ.get("NO_GCE_CHECK") == "true":
         return None
     host = os.environ.get("GCE_METADATA_HOST", "metadata.google.internal")
@@ -97,7 +97,7 @@ async def _from_metadata(auth: Access, audience: str) -> str | None:
     return response.text if response.is_success and from_google else None
 
 
-def _from_gcloud(auth: Access, audience: str) -> str:
+def _from_gcloud(auth: ClientAuth, audience: str) -> str:
     gcloud = shutil.which("gcloud")
     if gcloud is None:
         raise AgentError(

@@ -13,7 +13,7 @@ from google.protobuf.json_format import ParseError
 
 from cloud_agents.client.card import Card, discover
 from cloud_agents.client.connection import RemoteError, Unreachable, agent_url, connect, origin
-from cloud_agents.client.credentials import Access
+from cloud_agents.client.credentials import ClientAuth
 from cloud_agents.client.dialects import Dialect, Legacy, Standard
 from cloud_agents.client.task import RemoteTask
 from cloud_agents.tasks.engine import OnStep
@@ -57,7 +57,7 @@ class RemoteAgent:
 
 
 @asynccontextmanager
-async def open_agent(address: str, access: Access) -> AsyncIterator[RemoteAgent]:
+async def open_agent(address: str, access: ClientAuth) -> AsyncIterator[RemoteAgent]:
     url = agent_url(address)
     async with connect(url, access) as http:
         card = await discover(http, url, access.jwks_url)

@@ -17,10 +17,9 @@ import httpx
 from cloud_agents.agents import AgentId
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.git import Git
-from cloud_agents.forge.local import LocalRepository
+from cloud_agents.forge.local.forge import LocalRepository
 from cloud_agents.forge.records import Issue
-from cloud_agents.settings.database import DatabaseSettings
-from cloud_agents.settings.server import ServerSettings
+from cloud_agents.settings.groups import DatabaseSettings, ServerSettings
 
 REPO_NAME = "demo/shop"
 

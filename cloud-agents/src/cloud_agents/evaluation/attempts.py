@@ -8,12 +8,13 @@ from uuid import uuid4
 
 from pydantic import BaseModel, Field
 
-from cloud_agents.agents import AgentId, build_agent
-from cloud_agents.client.credentials import Access
-from cloud_agents.client.workers import Worker, in_process, over_a2a
-from cloud_agents.llm.choice import open_model
+from cloud_agents.agents import AgentId
+from cloud_agents.client.credentials import ClientAuth
+from cloud_agents.factory import build_agent
+from cloud_agents.llm.factory import open_model
+from cloud_agents.pipeline.workers import Worker, in_process, over_a2a
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import Usage
+from cloud_agents.tasks.skill import Usage
 
 
 class Attempt(BaseModel):
@@ -53,7 +54,7 @@ async def agent_here(
 
 
 @asynccontextmanager
-async def agent_at(agent_id: AgentId, url: str, access: Access) -> AsyncIterator[Ask]:
+async def agent_at(agent_id: AgentId, url: str, access: ClientAuth) -> AsyncIterator[Ask]:
     async with over_a2a(agent_id, url, access) as worker:
         yield partial(_ask, worker)
 

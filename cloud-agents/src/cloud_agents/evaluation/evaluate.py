@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cloud_agents.agents import AgentId
-from cloud_agents.client.credentials import Access
+from cloud_agents.client.credentials import ClientAuth
 from cloud_agents.errors import AgentError
 from cloud_agents.evaluation.attempts import Ask, agent_at, agent_here
 from cloud_agents.evaluation.cases import Case, FixCase, ReviewCase, read_cases
@@ -20,8 +20,8 @@ from cloud_agents.evaluation.reviews import ReviewExam
 from cloud_agents.evaluation.run import Exam, Plan, report, run_cases
 from cloud_agents.evaluation.shipped import build, shipped_bugs
 from cloud_agents.evaluation.source import Source
-from cloud_agents.sandbox.choice import open_sandbox
-from cloud_agents.sandbox.workspace import open_workspace
+from cloud_agents.sandbox.factory import open_sandbox
+from cloud_agents.sandbox.folders import temporary_folder
 from cloud_agents.settings import Settings
 
 Watch = Callable[[int, int], Callable[[Record], None]]
@@ -38,7 +38,7 @@ class Evaluation:
     control: Literal["gold", "no-change"] | None
     """Checks the grader: stands in for the Coder."""
     url: str | None
-    access: Access
+    access: ClientAuth
     plan: Plan
     settings: Settings
 
@@ -83,7 +83,7 @@ class Evaluation:
     @asynccontextmanager
     async def _cases(self) -> AsyncIterator[Sequence[Case]]:
         cases: list[Case] = []
-        async with open_workspace(self.settings.workspace_root) as folder:
+        async with temporary_folder(self.settings.workspace_root) as folder:
             if self.file:
                 cases += read_cases(self.file, FixCase if self.kind == "fix" else ReviewCase)
             else:

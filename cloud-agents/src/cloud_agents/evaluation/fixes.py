@@ -13,7 +13,7 @@ from cloud_agents.evaluation.grading import objection_to
 from cloud_agents.evaluation.ledger import UNGRADED, Record
 from cloud_agents.evaluation.rates import Rate
 from cloud_agents.evaluation.source import open_source
-from cloud_agents.forge.local import LocalRepository
+from cloud_agents.forge.local.forge import LocalRepository
 from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.settings import Settings
 

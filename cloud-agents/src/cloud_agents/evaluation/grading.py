@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from cloud_agents.coder.testbed.testbed import Testbed, open_testbed
+from cloud_agents.checkout.testbed import Testbed, open_testbed
 from cloud_agents.errors import AgentError
 from cloud_agents.evaluation.cases import FixCase
 from cloud_agents.evaluation.outcomes import Outcomes
 from cloud_agents.evaluation.source import PatchRejected, Source, open_source
 from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 
 _NAMED = 3
 _OUTPUT_CHARS = 500

@@ -3,15 +3,15 @@
 import re
 from collections import defaultdict
 
-from cloud_agents.coder.testbed.run import Outcome, TestRun
+from cloud_agents.checkout.run import TestOutcome, TestRun
 
 _REPEAT_NUMBER = re.compile(r" #\d+$")
 
 
 class Outcomes:
     def __init__(self, run: TestRun) -> None:
-        self._by_name: dict[str, set[Outcome]] = defaultdict(set)
-        self._by_alias: dict[str, set[Outcome]] = defaultdict(set)
+        self._by_name: dict[str, set[TestOutcome]] = defaultdict(set)
+        self._by_alias: dict[str, set[TestOutcome]] = defaultdict(set)
         for test, outcome in (run.tests or {}).items():
             whole = _REPEAT_NUMBER.sub("", test)
             place, bracket, parameters = whole.partition("[")
@@ -22,7 +22,7 @@ class Outcomes:
             for alias in (whole.partition(" ")[0], function):
                 self._by_alias[_dotted(alias)].add(outcome)
 
-    def of(self, test: str) -> set[Outcome]:
+    def of(self, test: str) -> set[TestOutcome]:
         name = _dotted(test)
         return self._by_name.get(name) or self._by_alias.get(name, set())
 

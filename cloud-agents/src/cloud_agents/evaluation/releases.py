@@ -13,7 +13,7 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT, DigestMismatchError, NoSuchProject
 
 from cloud_agents.errors import AgentError
 from cloud_agents.sandbox.registries import read_registries
-from cloud_agents.settings.sandbox import SandboxSettings
+from cloud_agents.settings.groups import SandboxSettings
 
 _PYPI = re.compile(r"pypi:(\w[\w.-]*)==(\w[\w.!+-]*)", re.ASCII)
 _NPM = re.compile(r"npm:((?:@\w[\w.-]*/)?\w[\w.-]*@\d[\w.+-]*)", re.ASCII)

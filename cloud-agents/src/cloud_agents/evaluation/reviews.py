@@ -12,7 +12,7 @@ from cloud_agents.evaluation.cases import Defect, ReviewCase
 from cloud_agents.evaluation.ledger import Record
 from cloud_agents.evaluation.rates import Rate
 from cloud_agents.evaluation.source import open_source
-from cloud_agents.forge.local import LocalRepository
+from cloud_agents.forge.local.forge import LocalRepository
 from cloud_agents.settings import Settings
 
 # As far as a diff's context reaches: a finding on a removed line can only stand beside it.

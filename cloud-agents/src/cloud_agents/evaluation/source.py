@@ -10,11 +10,11 @@ from uuid import uuid4
 
 from cloud_agents.errors import AgentError
 from cloud_agents.evaluation.cases import Case
-from cloud_agents.forge.choice import open_forge
+from cloud_agents.factory import open_forge
 from cloud_agents.forge.git import Git, GitError
-from cloud_agents.forge.local_history import resolve
+from cloud_agents.forge.local.history import resolve
 from cloud_agents.forge.records import Remote
-from cloud_agents.sandbox.workspace import open_workspace
+from cloud_agents.sandbox.folders import temporary_folder
 from cloud_agents.settings import Settings
 
 # Equal files then make equal commits, and a run that resumes knows its cases again.
@@ -109,7 +109,7 @@ class Source:
 @asynccontextmanager
 async def open_source(case: Case, settings: Settings) -> AsyncIterator[tuple[Source, str]]:
     """With it, a commit that has the base commit's files and none of its history."""
-    async with open_workspace(settings.workspace_root) as folder:
+    async with temporary_folder(settings.workspace_root) as folder:
         source = await Source.create(folder)
         remote, commit = await _whereabouts(case, settings)
         await source.git.run(

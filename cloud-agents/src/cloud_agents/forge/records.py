@@ -121,7 +121,7 @@ class Listing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Access:
+class RepoPermissions:
     """What our credentials are good for."""
 
     account: str | None

@@ -8,7 +8,7 @@ from google.genai import types
 from cloud_agents.llm.history import tokens_in
 from cloud_agents.llm.model import BudgetSpent
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import Usage
+from cloud_agents.tasks.skill import Usage
 
 
 async def metered(

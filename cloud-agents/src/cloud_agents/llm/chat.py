@@ -24,7 +24,7 @@ from cloud_agents.llm.plugin import Guard
 from cloud_agents.llm.tools import SkillTool
 from cloud_agents.llm.turn import Turn, Turns
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 
 _ANSWER_TRIES = 3
 

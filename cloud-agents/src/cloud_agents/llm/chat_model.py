@@ -17,7 +17,7 @@ from cloud_agents.llm.model import ModelError
 from cloud_agents.llm.notes import note
 from cloud_agents.llm.turn import Turns
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 
 _TRIES = 3
 _ORDINARY_ENDS = (None, types.FinishReason.STOP, types.FinishReason.FINISH_REASON_UNSPECIFIED)

@@ -12,7 +12,7 @@ from google.adk.models.llm_response import LlmResponse
 from cloud_agents.llm.endpoints import Endpoint, Refusal
 from cloud_agents.llm.model import ModelError
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 from pydantic import BaseModel
 
 from cloud_agents.errors import AgentError
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 
 Answer = TypeVar("Answer", bound=BaseModel)
 

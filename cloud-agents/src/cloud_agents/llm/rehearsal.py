@@ -13,7 +13,7 @@ from cloud_agents.llm.endpoints.replay import Replay
 from cloud_agents.llm.gateway import Gateway
 from cloud_agents.llm.script import ScriptedChat, ScriptedReply
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 
 
 async def _cue() -> str:

@@ -13,7 +13,7 @@ from cloud_agents.llm.providers import DEFAULT_MODEL, Provider
 from cloud_agents.llm.script import load_script
 from cloud_agents.llm.traces import export_traces
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
+from cloud_agents.tasks.skill import TaskContext
 
 
 class Runtime:

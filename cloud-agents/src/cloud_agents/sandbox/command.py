@@ -23,7 +23,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CommandResult:
     exit_code: int | None
     """None where a limit ended the command."""
     output: str

@@ -1,4 +1,4 @@
-"""Landlock rule sets, made here and put in force by the warden."""
+"""Landlock rule sets, made here and put in force by the supervisor."""
 
 import os
 import stat
@@ -7,7 +7,7 @@ import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from cloud_agents.sandbox.warden import libc
+from cloud_agents.sandbox.supervisor import libc
 
 # The ABI version that each protection came with.
 TRUNCATION, TCP_PORTS, SCOPES, UNIX_SOCKETS = 3, 4, 6, 9

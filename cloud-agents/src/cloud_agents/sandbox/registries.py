@@ -40,16 +40,16 @@ _NPM_FILE = re.compile(r"^\s*(?:ca|cert|key)file\s*=.*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Access:
+class RegistryConfig:
     env: Mapping[str, str]
     files: tuple[Path, ...]
 
 
 @dataclass(frozen=True)
 class Registries:
-    setup: Access
+    setup: RegistryConfig
     """With credentials."""
-    public: Access
+    public: RegistryConfig
     """Without: for networked commands after set-up."""
     ports: frozenset[int]
     secrets: tuple[str, ...]
@@ -77,11 +77,11 @@ def read_registries(environ: Mapping[str, str] = os.environ) -> Registries:
     secrets += _SECRET_LINE.findall(text)
     urls = sorted(set(_URL.findall(_USER_INFO.sub("", text))))
     return Registries(
-        setup=Access(
+        setup=RegistryConfig(
             env | {name: str(path) for name, path in configs.items()},
             (*configs.values(), *certificates, *_files(" ".join(env.values()))),
         ),
-        public=Access(public, _files(" ".join(public.values()))),
+        public=RegistryConfig(public, _files(" ".join(public.values()))),
         ports=frozenset(filter(None, map(port_of, urls))),
         secrets=(*secrets, *map(unquote, secrets)),
         fingerprint=" ".join([*urls, env.get("UV_FIND_LINKS", "")]),

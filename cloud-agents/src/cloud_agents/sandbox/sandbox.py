@@ -10,18 +10,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from cloud_agents.sandbox import warden
-from cloud_agents.sandbox.command import Command, Outcome
+from cloud_agents.sandbox import supervisor
+from cloud_agents.sandbox.command import Command, CommandResult
+from cloud_agents.sandbox.confinement import Kind, build_confinement
 from cloud_agents.sandbox.registries import Registries
 from cloud_agents.sandbox.system import System, outermost
-from cloud_agents.sandbox.waiting import to_the_end
-from cloud_agents.sandbox.walls import Kind, build_walls
 from cloud_agents.settings import Settings
+from cloud_agents.threads import run_to_completion
 
 HEAD_BYTES, TAIL_BYTES = 4_000, 12_000
 # Kept beyond each cut and dropped after redaction, so that no cut leaves half of a secret.
 _MARGIN = 1_000
-_WARDEN = (sys.executable, "-I", "-S", warden.__file__)
+_SUPERVISOR = (sys.executable, "-I", "-S", supervisor.__file__)
 _ENV = {
     "LANG": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8",
     "TERM": "dumb",
@@ -40,11 +40,11 @@ class Sandbox:
     ports: frozenset[int]
     """The TCP ports that a networked command may connect to."""
 
-    async def run(self, command: Command) -> Outcome:
+    async def run(self, command: Command) -> CommandResult:
         """When this returns or is cancelled, nothing that the command started still runs."""
         with self._orders(command) as (orders, descriptors):
             process = await asyncio.create_subprocess_exec(
-                *_WARDEN,
+                *_SUPERVISOR,
                 env={},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -58,16 +58,20 @@ class Sandbox:
             report = await process.stdout.read()
         finally:
             process.stdin.close()
-            await to_the_end(process.wait())
+            await run_to_completion(process.wait())
         return self._outcome(command, report)
 
-    def probe(self) -> Outcome:
+    def probe(self) -> CommandResult:
         """Run a command that does nothing, and wait for it."""
         command = Command(script=":", folder=Path("/"), seconds=30)
         with (
             self._orders(command) as (orders, descriptors),
             subprocess.Popen(
-                _WARDEN, env={}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=descriptors
+                _SUPERVISOR,
+                env={},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                pass_fds=descriptors,
             ) as process,
         ):
             assert process.stdin
@@ -79,7 +83,7 @@ class Sandbox:
     @contextmanager
     def _orders(self, command: Command) -> Iterator[tuple[bytes, list[int]]]:
         readable = outermost([*self.system.readable, *command.readable])
-        walls = build_walls(self.kind, command, readable, self.ports)
+        walls = build_confinement(self.kind, command, readable, self.ports)
         descriptors = [] if walls.ruleset is None else [walls.ruleset]
         path = os.pathsep.join(map(str, [*command.path, *self.system.path]))
         orders = {
@@ -101,7 +105,7 @@ class Sandbox:
             for descriptor in descriptors:
                 os.close(descriptor)
 
-    def _outcome(self, command: Command, report: bytes) -> Outcome:
+    def _outcome(self, command: Command, report: bytes) -> CommandResult:
         end, head, tail, size = marshal.loads(report) if report else ("signal", b"", b"", 0)
         if size == len(head) + len(tail):
             output = self._text(head + tail)
@@ -109,15 +113,15 @@ class Sandbox:
             gap = f"\n[… about {size - HEAD_BYTES - TAIL_BYTES:,} bytes left out …]\n"
             output = self._text(head)[:-_MARGIN] + gap + self._text(tail)[_MARGIN:]
         if isinstance(end, int):
-            return Outcome(end, output)
+            return CommandResult(end, output)
         limits = {
             "time": f"time limit of {command.seconds:g} s",
             "memory": f"memory limit of {self.settings.command_memory_mb} MB",
             "disk": f"workspace size limit of {self.settings.workspace_max_mb} MB",
-            "processes": f"limit of {warden.MAX_PROCESSES} processes",
+            "processes": f"limit of {supervisor.MAX_PROCESSES} processes",
             "signal": "signal that ended the sandbox",
         }
-        return Outcome(None, output, limits[end])
+        return CommandResult(None, output, limits[end])
 
     def _text(self, output: bytes) -> str:
         return self.settings.redactor(output.decode(errors="replace"))

@@ -7,6 +7,7 @@ from typing import Any
 
 from a2a.utils.errors import TaskNotFoundError
 
+from cloud_agents.factory import open_engine
 from cloud_agents.server.access.audit import call_record, log_record
 from cloud_agents.server.access.policy import load_policy
 from cloud_agents.server.access.quotas import Quotas
@@ -20,11 +21,10 @@ from cloud_agents.tasks.engine import (
     EngineUnavailable,
     TaskPage,
     TaskQuery,
-    open_engine,
     settle,
 )
 from cloud_agents.tasks.skill import Agent
-from cloud_agents.tasks.task import Order, Task
+from cloud_agents.tasks.task import ParsedRequest, Task
 
 _ID = re.compile(ID_PATTERN)
 
@@ -76,7 +76,7 @@ class Desk:
     async def submit(
         self,
         call: Call,
-        order: Order,
+        order: ParsedRequest,
         *,
         task_id: str | None = None,
         context_id: str | None = None,
@@ -89,7 +89,9 @@ class Desk:
         task = Task(owner=call.workspace, order=order, origin=origin or {}, **chosen)
         return call.saw(await self._engine.submit(task, admit))
 
-    async def resume(self, call: Call, task: Task, order: Order, origin: dict[str, Any]) -> Task:
+    async def resume(
+        self, call: Call, task: Task, order: ParsedRequest, origin: dict[str, Any]
+    ) -> Task:
         admit = self._admission(call, order)
         return call.saw(await self._engine.resume(call.workspace, task.id, order, origin, admit))
 
@@ -117,7 +119,7 @@ class Desk:
             task = await settle(self._engine, task, on_step)
         return call.saw(task)
 
-    def _admission(self, call: Call, order: Order) -> Admission:
+    def _admission(self, call: Call, order: ParsedRequest) -> Admission:
         """Applies the policy now, and the limits once the engine knows that the work is new."""
         caller, call.skill_id = call.caller, order.skill_id
         skill = self.agent.skill(order.skill_id or "") if order.problem is None else None

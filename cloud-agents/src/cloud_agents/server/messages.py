@@ -13,7 +13,7 @@ from cloud_agents.server.bodies import Body, OptionalId
 from cloud_agents.server.call import Call
 from cloud_agents.server.desk import Desk
 from cloud_agents.server.views import Json, part, status_view
-from cloud_agents.tasks.intake import order_from_parts
+from cloud_agents.tasks.intake import parse_request
 from cloud_agents.tasks.task import State, Task
 
 KEPT_MESSAGES = 10
@@ -54,7 +54,7 @@ class Message(Body):
 async def deliver(desk: Desk, call: Call, message: Message, new_id: str | None = None) -> Task:
     """Start a task, or continue the one that asked for input."""
     standard = message.message_id is not None
-    order = order_from_parts(desk.agent, [part.content for part in message.parts], ask=standard)
+    order = parse_request(desk.agent, [part.content for part in message.parts], ask=standard)
     said = [desk.settings.redactor.json(message.view())] if standard else []
     if message.task_id is None:
         origin = {"history": said} if standard else {"dialect": "revka"}

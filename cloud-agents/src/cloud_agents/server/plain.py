@@ -16,7 +16,7 @@ from cloud_agents.server.desk import Desk
 from cloud_agents.server.errors import NoResult
 from cloud_agents.server.views import Json
 from cloud_agents.tasks.engine import TaskConflict, TaskFinished
-from cloud_agents.tasks.intake import order_from_parts
+from cloud_agents.tasks.intake import parse_request
 from cloud_agents.tasks.task import State, Task
 
 
@@ -70,7 +70,7 @@ async def start(
         known = ", ".join(skill.id for skill in desk.agent.skills)
         raise InvalidParamsError(f"skill_id must be one of: {known}")
     call.skill_id = skill_id
-    order = order_from_parts(desk.agent, [params], skill_id=skill_id)
+    order = parse_request(desk.agent, [params], skill_id=skill_id)
     if order.problem:
         raise InvalidParamsError(order.problem)
     return await desk.submit(call, order, task_id=task_id)

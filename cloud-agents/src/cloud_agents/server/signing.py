@@ -21,8 +21,8 @@ from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 from jwt.utils import base64url_encode
 from pydantic import SecretStr
 
+from cloud_agents.client.legacy_card import signed_bytes
 from cloud_agents.errors import AgentError
-from cloud_agents.legacy_card import signed_bytes
 from cloud_agents.server.views import Json
 
 _PEM = re.compile(r"-----BEGIN ([A-Z ]*KEY)-----.+?-----END \1-----", re.DOTALL)

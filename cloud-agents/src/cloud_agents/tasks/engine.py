@@ -1,7 +1,7 @@
 """The one way in to the work, for every door."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, aclosing
+from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol
@@ -9,10 +9,7 @@ from typing import Any, Protocol
 from pydantic import BaseModel
 
 from cloud_agents.errors import AgentError
-from cloud_agents.lazy import require
-from cloud_agents.settings import Settings
-from cloud_agents.tasks.skill import Agent
-from cloud_agents.tasks.task import Order, State, Task
+from cloud_agents.tasks.task import ParsedRequest, State, Task
 
 # Tasks that one owner may have waiting for input. One more ends the oldest.
 MAX_AWAITING_INPUT = 20
@@ -88,7 +85,7 @@ class Engine(Protocol):
         self,
         owner: str,
         task_id: str,
-        order: Order,
+        order: ParsedRequest,
         origin: dict[str, Any],
         admit: Admission | None = None,
     ) -> Task:
@@ -109,19 +106,6 @@ class Engine(Protocol):
 
     def record(self, call: CallRecord) -> None:
         """Keep an audit record, if this engine has a place for it. Never blocks or raises."""
-
-
-def open_engine(agent: Agent, settings: Settings) -> AbstractAsyncContextManager[Engine]:
-    """The engine that the settings ask for. Leaving the context stops it within 8 seconds."""
-    if settings.database_url is None:
-        from cloud_agents.tasks.memory import MemoryEngine
-
-        return MemoryEngine(agent, settings)
-
-    require("cloud_agents.tasks.durable", extra="durable")
-    from cloud_agents.tasks.durable import DurableEngine
-
-    return DurableEngine(agent, settings)
 
 
 async def settle(engine: Engine, task: Task, on_step: OnStep | None = None) -> Task:

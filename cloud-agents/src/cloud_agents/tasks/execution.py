@@ -11,8 +11,7 @@ from pydantic_core import to_jsonable_python
 from cloud_agents.errors import AgentError
 from cloud_agents.logs import current_task_id
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.context import TaskContext
-from cloud_agents.tasks.skill import Skill
+from cloud_agents.tasks.skill import Skill, TaskContext
 from cloud_agents.tasks.task import State, Task
 
 log = logging.getLogger(__name__)

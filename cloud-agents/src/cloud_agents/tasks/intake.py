@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from cloud_agents.tasks.embedded import BadInput, Found, find_task
 from cloud_agents.tasks.skill import Agent, Skill
-from cloud_agents.tasks.task import Order
+from cloud_agents.tasks.task import ParsedRequest
 
 AnySkill = Skill[Any, Any]
 
@@ -22,9 +22,9 @@ class _NoTask(BadInput):
     """Only prose: a caller who can be asked may still supply the task."""
 
 
-def order_from_parts(
+def parse_request(
     agent: Agent, parts: Sequence[object], *, ask: bool = False, skill_id: str | None = None
-) -> Order:
+) -> ParsedRequest:
     """Read a message: a `str` is a text part, and anything else a data part's value.
 
     Bad input gives an order with a `problem`. With `ask`, prose that holds no task gives one
@@ -36,13 +36,13 @@ def order_from_parts(
         skill, found = _task_in(parts, skills)
         params = _validated(skill, found, agent.github_host)
     except BadInput as problem:
-        return Order(
+        return ParsedRequest(
             fingerprint=_digest([skill_id, ascii(list(parts))]),
             skill_id=skill.id if skill else None,
             problem=str(problem),
             needs_input=ask and isinstance(problem, _NoTask),
         )
-    return Order(fingerprint=_digest([skill.id, params]), skill_id=skill.id, params=params)
+    return ParsedRequest(fingerprint=_digest([skill.id, params]), skill_id=skill.id, params=params)
 
 
 def _candidates(agent: Agent, skill_id: str | None) -> Sequence[AnySkill]:

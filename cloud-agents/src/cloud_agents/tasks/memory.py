@@ -28,7 +28,7 @@ from cloud_agents.tasks.execution import (
 )
 from cloud_agents.tasks.ring import Entry, Ring
 from cloud_agents.tasks.skill import Agent, Skill
-from cloud_agents.tasks.task import Order, State, Task
+from cloud_agents.tasks.task import ParsedRequest, State, Task
 
 _SHUTDOWN_SECONDS = 7
 
@@ -71,7 +71,7 @@ class MemoryEngine:
         self,
         owner: str,
         task_id: str,
-        order: Order,
+        order: ParsedRequest,
         origin: dict[str, Any],
         admit: Admission | None = None,
     ) -> Task:
@@ -125,7 +125,7 @@ class MemoryEngine:
             return entry
         raise TaskNotFound(f"task {task_id} was not found")
 
-    async def _make_way(self, ring: Ring, order: Order, admit: Admission | None) -> None:
+    async def _make_way(self, ring: Ring, order: ParsedRequest, admit: Admission | None) -> None:
         if not order.needs_input:
             ring.require_room()
         if admit:

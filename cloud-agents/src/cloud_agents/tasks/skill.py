@@ -1,12 +1,79 @@
-"""An agent is a name and its skills. Every door derives from this description."""
+"""What an agent is: its skills, the base of their inputs, and what a running skill is given."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
-from cloud_agents.tasks.context import TaskContext
+
+class Usage(BaseModel):
+    """What a task has spent on the model."""
+
+    model: str | None = None
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass
+class TaskContext:
+    task_id: str
+    owner: str
+    progress: Callable[[str], None] = lambda step: None
+    """Tells those who watch what is being done now, in one short line. Call it on the loop."""
+    usage: Usage = field(default_factory=Usage)
+    detail: dict[str, Any] = field(default_factory=dict)
+    """JSON that goes beside the result, and is kept when the task fails too."""
+    interruptible: bool = True
+    before_writing: Callable[[], Awaitable[None]] | None = None
+    """The engine's part in the point of no return."""
+
+    async def point_of_no_return(self) -> None:
+        """From here on, neither a cancel nor the timeout stops the skill.
+
+        A skill calls this just before its first write to the forge, so that the write finishes
+        and is reported. All that follows must end by itself, soon.
+        """
+        if self.before_writing:
+            await self.before_writing()
+        self.interruptible = False
+
+
+_PLACEHOLDER = re.compile(r"\s*\$\{[^{}]*\}\s*|\s*\$?\{\{[^{}]*\}\}\s*")
+
+
+class Params(BaseModel):
+    """Reads fields as workflow templates fill them in. Unknown fields are ignored."""
+
+    model_config = ConfigDict(
+        frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_absent(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        # A blank `head_sha` stays, and is refused: to drop it would merge an unchecked commit.
+        return {
+            name: value
+            for name, value in data.items()
+            if value is not None and (value != "" or name.endswith("_sha"))
+        }
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _filled_in(cls, value: object) -> object:
+        if isinstance(value, str) and _PLACEHOLDER.fullmatch(value):
+            raise ValueError(f"is the unfilled template {value.strip()[:80]}")
+        return value
+
 
 In = TypeVar("In", bound=BaseModel)
 Out = TypeVar("Out", bound=BaseModel)

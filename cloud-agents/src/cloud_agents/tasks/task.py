@@ -35,7 +35,7 @@ class State(StrEnum):
         return self.finished or self is State.INPUT_REQUIRED
 
 
-class Order(BaseModel):
+class ParsedRequest(BaseModel):
     """What a caller's input came to: a skill and its valid parameters, or why it is neither."""
 
     model_config = ConfigDict(frozen=True)
@@ -58,7 +58,7 @@ class Task(BaseModel):
     owner: str
     id: str = Field(default_factory=lambda: f"task-{uuid4()}")
     context_id: str = Field(default_factory=lambda: f"ctx-{uuid4()}")
-    order: Order
+    order: ParsedRequest
     origin: dict[str, Any] = {}
     """JSON that the door wants back, such as its dialect and the messages. Engines only keep it."""
     state: State = State.SUBMITTED

@@ -9,8 +9,8 @@ from typing import Any, Protocol, TypeVar
 
 import requests
 
-from cloud_agents.forge.forge import ForgeError, NotFound
 from cloud_agents.forge.github.connection import Connection, Reply
+from cloud_agents.forge.protocol import ForgeError, NotFound
 from cloud_agents.settings import Settings
 
 _TRIES = 4

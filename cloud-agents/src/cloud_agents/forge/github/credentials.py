@@ -10,8 +10,8 @@ from typing import Any
 import jwt
 from github import Auth
 
-from cloud_agents.forge.forge import ForgeError, NotFound
 from cloud_agents.forge.github.api import Api, Credentials, Missing, Refused
+from cloud_agents.forge.protocol import ForgeError, NotFound
 from cloud_agents.settings import Settings
 
 # A token that is handed to git must outlast the push.

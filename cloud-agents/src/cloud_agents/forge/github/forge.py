@@ -4,9 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from typing import TYPE_CHECKING
 
-from cloud_agents.forge.allowed import require_allowed
-from cloud_agents.forge.forge import ForgeError
-from cloud_agents.forge.records import Access
+from cloud_agents.forge.protocol import ForgeError, require_allowed
+from cloud_agents.forge.records import RepoPermissions
 from cloud_agents.lazy import preload
 from cloud_agents.settings import Settings
 
@@ -32,16 +31,18 @@ class GitHubForge:
             require_allowed(about["full_name"], self._settings.allowed_repos, formerly=repo_name)
             yield GitHubRepository(api, about, self._settings)
 
-    async def access(self, repo_name: str | None = None) -> Access:
+    async def access(self, repo_name: str | None = None) -> RepoPermissions:
         with closing(await self._connect(None)) as api:
             account = await api.credentials.account(api)
             if repo_name is None:
-                return Access(account=account, requests_left=await api.requests_left())
+                return RepoPermissions(account=account, requests_left=await api.requests_left())
         try:
             async with self.open(repo_name) as repository:
                 return await repository.access(account)
         except ForgeError as error:
-            return Access(account=account, can_read=False, can_push=False, problem=str(error))
+            return RepoPermissions(
+                account=account, can_read=False, can_push=False, problem=str(error)
+            )
 
     async def _connect(self, repo_name: str | None) -> "Api":
         await preload("cloud_agents.forge.github.repository")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cloud_agents.forge.github.api import Api, Refused
-from cloud_agents.forge.marks import draft_title
+from cloud_agents.forge.markers import draft_title
 
 _WRITE = "Pull requests: write"
 _MAX_TITLE = 256

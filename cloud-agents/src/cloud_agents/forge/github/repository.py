@@ -7,15 +7,14 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from cloud_agents.forge.forge import CommentsRefused, ForgeError, MergeRefused, NotFound
 from cloud_agents.forge.github import replies
 from cloud_agents.forge.github.api import Api, Missing, Refused
 from cloud_agents.forge.github.downloads import accepts_push, download_snapshot
 from cloud_agents.forge.github.proposals import Proposals, fit_body
 from cloud_agents.forge.github.trust import Trust
-from cloud_agents.forge.marks import comment_mark
+from cloud_agents.forge.markers import comment_marker
+from cloud_agents.forge.protocol import CommentsRefused, ForgeError, MergeRefused, NotFound
 from cloud_agents.forge.records import (
-    Access,
     Changes,
     Check,
     Comment,
@@ -24,6 +23,7 @@ from cloud_agents.forge.records import (
     Listing,
     PullRequest,
     Remote,
+    RepoPermissions,
     Review,
     Snapshot,
 )
@@ -53,11 +53,11 @@ class GitHubRepository:
         token = await self._api.credentials.token()
         return Remote(self._about["clone_url"], self._about["default_branch"], token)
 
-    async def access(self, account: str | None) -> Access:
+    async def access(self, account: str | None) -> RepoPermissions:
         remote = await self.remote()
         can_push = await self._api.persist(lambda: accepts_push(remote))
         who = self._api.credentials.name
-        return Access(
+        return RepoPermissions(
             account=account,
             can_read=True,
             can_push=can_push,
@@ -84,7 +84,7 @@ class GitHubRepository:
         return [replies.comment(post, await self._trust.trusts(post)) for post in posts]
 
     async def comment_once(self, number: int, body: str, *, key: str) -> None:
-        path, mark = f"{self._path}/issues/{number}/comments", comment_mark(key)
+        path, mark = f"{self._path}/issues/{number}/comments", comment_marker(key)
 
         async def find() -> Any:
             for post in await self._api.pages(path, needs=_READ_ISSUES):

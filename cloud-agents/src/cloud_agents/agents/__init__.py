@@ -1,0 +1,5 @@
+"""The two agents. Neither imports the other."""
+
+from typing import Literal
+
+AgentId = Literal["coder", "reviewer"]

@@ -1,0 +1,140 @@
+"""The task's branch: what it holds already, and the one commit that is added to it."""
+
+import asyncio
+from dataclasses import dataclass
+
+from cloud_agents.checkout.clone import Clone
+from cloud_agents.errors import AgentError
+from cloud_agents.forge.git import GitError
+from cloud_agents.forge.records import Remote
+
+_TRAILER = "Cloud-Agents-Task"
+_UNFINISHED = " unfinished"
+_RECENT_COMMITS = 50
+_ALL_COMMITS = 2**31 - 1
+_PUSH_SECONDS = 120
+_DENIALS = ("error: 401", "error: 403", "could not read Username", "Authentication failed")
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What a task writes in its commit's trailer, to know that commit again after a crash."""
+
+    digest: str
+    unfinished: bool
+    """The one reason for a draft that cannot be measured again."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    tree: str
+    title: str
+    description: str
+    mark: Mark | None
+    """None for a commit that a person made or amended."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Branch:
+    name: str
+    target: str
+    """The head of the branch that the pull request is against."""
+    tip: str | None = None
+    """None where the branch is not there yet."""
+    merge_base: str
+    commits: tuple[Commit, ...] = ()
+    """Those that the target lacks, the tip first."""
+
+
+def commit_message(title: str, description: str, mark: Mark) -> str:
+    trailer = f"{_TRAILER}: {mark.digest}{_UNFINISHED * mark.unfinished}\n"
+    return "\n\n".join(filter(None, (title, description, trailer)))
+
+
+async def fetch_branch(
+    clone: Clone, remote: Remote, name: str, target_name: str, *, history: bool
+) -> Branch:
+    """Fetch no more than it takes to see where the branch left its target.
+
+    With `history`, the target's recent commits come even where there is no such branch.
+    """
+    listing = await clone.git.text(
+        "ls-remote", "--", remote.url, _ref(name), _ref(target_name), remote=remote
+    )
+    present = set(listing.split())
+    if _ref(target_name) not in present:
+        raise AgentError(f"the repository has no branch {target_name}: push a first commit to it")
+    if _ref(name) not in present:
+        (target,) = await _fetch(clone, remote, _RECENT_COMMITS if history else 1, target_name)
+        return Branch(name=name, target=target, merge_base=target)
+
+    for depth in (_RECENT_COMMITS, _ALL_COMMITS):
+        target, tip = await _fetch(clone, remote, depth, target_name, name)
+        try:
+            merge_base = await clone.git.text("merge-base", target, tip)
+        except GitError:
+            continue
+        commits = await _commits(clone, f"{target}..{tip}")
+        return Branch(name=name, target=target, tip=tip, merge_base=merge_base, commits=commits)
+    raise AgentError(f"{name} shares no history with {target_name}: delete or rename that branch")
+
+
+async def was_merged(clone: Clone, branch: Branch, digest: str) -> bool:
+    """Whether the target's fetched commits bear a task's trailer, which a squash may copy."""
+    return bool(await clone.git.text("rev-list", "-1", f"--grep={digest}", branch.target))
+
+
+async def push(clone: Clone, remote: Remote, branch: Branch, commit: str, repo_name: str) -> None:
+    """Never forced, so nobody's commit can be lost."""
+    ref = _ref(branch.name)
+    try:
+        async with asyncio.timeout(_PUSH_SECONDS):
+            try:
+                await clone.git.run("push", "--", remote.url, f"{commit}:{ref}", remote=remote)
+            except GitError as error:
+                # The push may have arrived though its answer did not.
+                now = await clone.git.text("ls-remote", "--", remote.url, ref, remote=remote)
+                if commit not in now:
+                    moved = now.partition("\t")[0] != (branch.tip or "")
+                    raise _why_not_pushed(error, branch.name, repo_name, moved) from error
+    except TimeoutError:
+        raise AgentError(f"pushing {branch.name} took over {_PUSH_SECONDS} s: try again") from None
+
+
+def _why_not_pushed(error: GitError, name: str, repo_name: str, moved: bool) -> AgentError:
+    if moved:
+        return AgentError(
+            f"someone pushed to {name} while this task worked, so it pushed nothing: send a new "
+            "task, which will build on their commit"
+        )
+    if "branch is currently checked out" in str(error):
+        return AgentError(f"{name} is checked out: switch to another branch, and try again")
+    if any(denial in str(error) for denial in _DENIALS):
+        return AgentError(f"GITHUB_TOKEN cannot push to {repo_name}: it needs Contents: write")
+    return AgentError(str(error))
+
+
+def _ref(name: str) -> str:
+    return f"refs/heads/{name}"
+
+
+async def _fetch(clone: Clone, remote: Remote, depth: int, *names: str) -> list[str]:
+    local = [f"refs/fetched/{index}" for index in range(len(names))]
+    refspecs = [f"+{_ref(name)}:{ref}" for name, ref in zip(names, local, strict=True)]
+    options = ["--quiet", "--no-tags", "--no-write-fetch-head", f"--depth={depth}"]
+    await clone.git.run("fetch", *options, "--", remote.url, *refspecs, remote=remote)
+    return (await clone.git.text("rev-parse", *local)).split()
+
+
+async def _commits(clone: Clone, span: str) -> tuple[Commit, ...]:
+    ours = await clone.git.text("config", "user.email")
+    log = await clone.git.text("log", "-z", "--topo-order", "--format=%T%n%ce%n%B", span)
+    commits = []
+    for entry in log.split("\0")[:-1]:
+        tree, committer, message = entry.split("\n", 2)
+        text, marked, task = message.rpartition(f"\n{_TRAILER}: ")
+        title, _, description = text.partition("\n")
+        digest, unfinished, _ = task.strip().partition(_UNFINISHED)
+        mark = Mark(digest, bool(unfinished)) if marked and committer == ours else None
+        commits.append(Commit(tree, title, description.strip(), mark))
+    return tuple(commits)

@@ -1,0 +1,77 @@
+"""The Coder's inputs and results."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from cloud_agents.forge.references import Number, RepoName, Sha
+from cloud_agents.tasks.skill import Params
+
+TestStatus = Literal["passed", "failed", "skipped"]
+Proof = Literal["fails_before_passes_after", "tests_pass_without_fix", "no_new_test", "not_run"]
+
+
+class FixRequest(Params):
+    """Turn an issue into a tested pull request."""
+
+    repo_name: RepoName
+    issue_number: Number
+    issue_title: str | None = None
+    """Read from the issue when left out."""
+    issue_body: str | None = None
+    """Read from the issue when left out."""
+    strategy: str | None = None
+    """Advice on how to go about the fix."""
+    resume: bool = False
+    """Where the issue has an open pull request, only test that again. Refuses a closed issue."""
+
+    @property
+    def branch(self) -> str:
+        return f"fix/issue-{self.issue_number}"
+
+
+class ReviseRequest(Params):
+    """Add a commit to a pull request that answers its review and its failed checks."""
+
+    repo_name: RepoName
+    pr_number: Number
+    findings: list[str] = []  # noqa: RUF012
+    """What to mend, besides the review comments and failed checks on the pull request."""
+
+
+class MergeRequest(Params):
+    """Squash-merge a pull request if nothing stands against it, and close its issue."""
+
+    repo_name: RepoName
+    pr_number: Number
+    issue_number: Number | None = None
+    """Commented on and closed after the merge."""
+    run_id: str | None = None
+    """Named in that comment."""
+    head_sha: Sha | None = None
+    """Merge only if the pull request is at this commit."""
+
+
+class FixResult(BaseModel):
+    """Every field but `summary` is measured by code."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    pr_url: str
+    pr_number: int
+    branch: str
+    head_sha: str
+    summary: str
+    test_status: TestStatus
+    proof: Proof
+    preexisting_failures: int
+    """Failing tests that fail on the base commit too."""
+    draft: bool
+    """The change is not ready to merge, and the pull request says why."""
+
+
+class MergeResult(BaseModel):
+    merge_status: Literal["merged", "failed"]
+    issue_closed: bool
+    merged_pr_url: str
+    audit_summary: str

@@ -1,0 +1,67 @@
+"""The Reviewer and its one skill."""
+
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from cloud_agents.agents.reviewer.schemas import ReviewRequest, ReviewResult
+from cloud_agents.conventions.datastore import DataStore
+from cloud_agents.forge.protocol import Forge
+from cloud_agents.forge.references import find_link
+from cloud_agents.lazy import preload
+from cloud_agents.llm.model import Model
+from cloud_agents.settings import Settings
+from cloud_agents.tasks.skill import Agent, Skill, TaskContext
+
+
+def build_reviewer(
+    settings: Settings, forge: Forge, model: Model, store: DataStore | None
+) -> Agent:
+    async def run(request: ReviewRequest, context: TaskContext) -> ReviewResult:
+        await model.check()
+        await preload("cloud_agents.agents.reviewer.review")
+        from cloud_agents.agents.reviewer.review import review
+
+        async with forge.open(request.repo_name) as repo:
+            return await review(
+                request, context, repo=repo, model=model, store=store, settings=settings
+            )
+
+    skill = Skill(
+        id="reviewer-review-pr",
+        name="Review a pull request",
+        description=(
+            "Reads a pull request's whole diff and judges its correctness, safety and tests "
+            "against numbered conventions. Only reads, unless `post` is set."
+        ),
+        tags=("github", "code-review", "conventions"),
+        examples=('{"repo_name": "acme/api", "pr_number": 57}',),
+        action="review",
+        input=ReviewRequest,
+        output=ReviewResult,
+        run=run,
+        uses_model=True,
+        resource=lambda request: request.repo_name,
+        lock=_lock,
+        from_prose=partial(_from_link, host=settings.github_host),
+    )
+    return Agent(
+        id="reviewer",
+        name="Revka Reviewer Agent",
+        description="Judges a pull request against numbered conventions, with checked findings.",
+        skills=(skill,),
+        concurrency=16,
+        github_host=settings.github_host,
+    )
+
+
+async def _lock(request: ReviewRequest) -> str:
+    """Reviews that post take turns, so that each sees what the last one said."""
+    if request.post:
+        return f"review:{request.repo_name.lower()}#{request.pr_number}"
+    return f"review:{uuid4()}"
+
+
+def _from_link(prose: str, host: str | None) -> dict[str, Any] | None:
+    link = find_link(prose, "pull", host)
+    return {"repo_name": link.repo_name, "pr_number": link.number} if link else None

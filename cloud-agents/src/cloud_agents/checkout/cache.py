@@ -1,0 +1,104 @@
+"""Dependencies that are kept between tasks, and shared between processes.
+
+An entry is named by everything that went into it, and is filled by a command that is given nothing
+else: no file of the repository's, and no other entry. After that it is only ever read. So a task
+can decide what is in an entry only by asking for other things, which is another entry.
+"""
+
+import asyncio
+import fcntl
+import hashlib
+import json
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from cloud_agents.errors import AgentError
+from cloud_agents.sandbox.folders import remove_tree
+from cloud_agents.sandbox.supervisor import disk_usage
+from cloud_agents.threads import in_thread
+
+_FORMAT = "v1"
+# A request without pins means the newest release, so no entry serves for ever.
+_LIFETIME_SECONDS = 7 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+    max_bytes: int
+
+    @asynccontextmanager
+    async def entry(
+        self, inputs: object, fill: Callable[[Path], Awaitable[None]]
+    ) -> AsyncIterator[Path]:
+        """The folder for these JSON inputs, filled if need be. It stays while the block runs."""
+        named = json.dumps([_FORMAT, time.time() // _LIFETIME_SECONDS, inputs], sort_keys=True)
+        entry = self.root / "dependencies" / hashlib.sha256(named.encode()).hexdigest()[:32]
+        filled = False
+        while True:
+            with self._lock_file(entry) as lock:
+                if _try_lock(lock, fcntl.LOCK_SH) and entry.exists():
+                    os.utime(lock.fileno())
+                    if filled:
+                        await in_thread(self._evict, entry.parent)
+                    yield entry
+                    return
+                if _try_lock(lock, fcntl.LOCK_EX) and not entry.exists():
+                    await _fill(entry, fill, lock)
+                    filled = True
+                    continue
+            await asyncio.sleep(0.05)
+
+    def _lock_file(self, entry: Path) -> IO[str]:
+        """It holds the entry's size, and its time is that of the last use."""
+        try:
+            entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return entry.with_suffix(".lock").open("a")
+        except OSError as error:
+            message = f"The cache in {self.root} cannot be written ({error.strerror})"
+            raise AgentError(f"{message}: set CACHE_DIR") from None
+
+    def _evict(self, folder: Path) -> None:
+        entries = []
+        for path in folder.glob("*.lock"):
+            with suppress(FileNotFoundError):
+                entries.append((path.stat().st_mtime, int(path.read_text() or 0), path))
+        total = sum(size for _, size, _ in entries)
+        for used, size, path in sorted(entries):
+            if size and total <= self.max_bytes and used > time.time() - _LIFETIME_SECONDS:
+                continue
+            with path.open("a") as lock:
+                if _try_lock(lock, fcntl.LOCK_EX) and path.stat().st_mtime == used:
+                    partial = path.with_suffix(".part")
+                    with suppress(FileNotFoundError):
+                        path.with_suffix("").rename(partial)  # never seen half removed
+                    remove_tree(partial)
+                    path.unlink()
+                    total -= size
+
+
+async def _fill(entry: Path, fill: Callable[[Path], Awaitable[None]], lock: IO[str]) -> None:
+    partial = entry.with_suffix(".part")
+    await in_thread(remove_tree, partial)  # that of a process that was killed
+    partial.mkdir()
+    try:
+        await fill(partial)
+        size = await in_thread(disk_usage, [str(partial)])
+        lock.truncate(0)
+        print(max(size, 1), file=lock, flush=True)
+        partial.rename(entry)
+    finally:
+        await in_thread(remove_tree, partial)
+
+
+def _try_lock(lock: IO[str], mode: int) -> bool:
+    try:
+        fcntl.flock(lock, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return os.fstat(lock.fileno()).st_nlink > 0  # not evicted since it was opened

@@ -1,1 +1,0 @@
-"""Installing a repository's dependencies and running its tests, in the sandbox."""

@@ -1,1 +1,0 @@
-"""Git outside the sandbox: fetching, exporting, snapshotting and pushing."""

@@ -1,0 +1,42 @@
+"""The one place that chooses implementations: of the agents, the forge and the engine."""
+
+from contextlib import AbstractAsyncContextManager
+
+from cloud_agents.agents import AgentId
+from cloud_agents.agents.coder.agent import build_coder
+from cloud_agents.agents.reviewer.agent import build_reviewer
+from cloud_agents.conventions.datastore import open_datastore
+from cloud_agents.forge.github.forge import GitHubForge
+from cloud_agents.forge.local.forge import LocalForge
+from cloud_agents.forge.protocol import Forge
+from cloud_agents.lazy import require
+from cloud_agents.llm.factory import open_model
+from cloud_agents.sandbox.factory import open_sandbox
+from cloud_agents.settings import Settings
+from cloud_agents.tasks.engine import Engine
+from cloud_agents.tasks.memory import MemoryEngine
+from cloud_agents.tasks.skill import Agent
+
+
+def build_agent(agent_id: AgentId, settings: Settings) -> Agent:
+    """The agent imports its heavy libraries only when its first task runs."""
+    forge, model = open_forge(settings), open_model(settings)
+    if agent_id == "coder":
+        return build_coder(settings, forge, model, open_sandbox(settings))
+    return build_reviewer(settings, forge, model, open_datastore(settings))
+
+
+def open_forge(settings: Settings) -> Forge:
+    """The operator chooses the forge, so a caller's `repo_name` is never taken for a path."""
+    return LocalForge(settings) if settings.local_repos else GitHubForge(settings)
+
+
+def open_engine(agent: Agent, settings: Settings) -> AbstractAsyncContextManager[Engine]:
+    """Leaving the context stops the engine within 8 seconds."""
+    if settings.database_url is None:
+        return MemoryEngine(agent, settings)
+
+    require("cloud_agents.tasks.database", extra="durable")
+    from cloud_agents.tasks.database import DurableEngine
+
+    return DurableEngine(agent, settings)

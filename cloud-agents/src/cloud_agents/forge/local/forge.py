@@ -1,0 +1,197 @@
+"""A forge on plain git repositories, for use with no GitHub account."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from cloud_agents.forge.git import Git, GitError
+from cloud_agents.forge.local import history
+from cloud_agents.forge.local.pulls import ACCOUNT, BRANCHES, LocalPulls, pull_of
+from cloud_agents.forge.local.store import Item, Note, Store, StoredReview
+from cloud_agents.forge.protocol import ForgeError, NotFound, require_allowed
+from cloud_agents.forge.records import (
+    Changes,
+    Check,
+    Comment,
+    InlineComment,
+    Issue,
+    Listing,
+    PullRequest,
+    Remote,
+    RepoPermissions,
+    Review,
+    Snapshot,
+)
+from cloud_agents.settings import Settings
+
+_CLOSES = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d{1,10})\b", re.IGNORECASE)
+
+
+class LocalForge:
+    def __init__(self, settings: Settings) -> None:
+        self._allowed = settings.allowed_repos
+        pairs = (pair.partition("=") for pair in settings.local_repos)
+        self._repositories = {
+            name.strip().lower(): LocalRepository(name.strip(), path.strip())
+            for name, _, path in pairs
+        }
+
+    @asynccontextmanager
+    async def open(self, repo_name: str) -> AsyncIterator["LocalRepository"]:
+        require_allowed(repo_name, self._allowed)
+        if not (repository := self._repositories.get(repo_name.lower())):
+            raise NotFound(f"{repo_name} is not in LOCAL_REPOS: add {repo_name}=PATH there")
+        await repository.require_git()
+        yield repository
+
+    async def access(self, repo_name: str | None = None) -> RepoPermissions:
+        try:
+            if repo_name is None:
+                for repository in self._repositories.values():
+                    await repository.require_git()
+                return RepoPermissions(account=ACCOUNT)
+            async with self.open(repo_name):
+                return RepoPermissions(account=ACCOUNT, can_read=True, can_push=True)
+        except ForgeError as error:
+            return RepoPermissions(
+                account=ACCOUNT, can_read=False, can_push=False, problem=str(error)
+            )
+
+
+class LocalRepository:
+    """Whoever can write the repository's refs has write access, so every post is trusted."""
+
+    def __init__(self, name: str, path: Path | str) -> None:
+        self.name = name
+        self._git = Git(Path(path).expanduser().absolute())
+        self._store = Store(name, self._git)
+        self._pulls = LocalPulls(name, self._git, self._store)
+
+    async def require_git(self) -> None:
+        """Raise unless the path is the top of a git repository."""
+        folder = self._git.folder
+        try:
+            inside = await self._git.text("rev-parse", "--show-prefix")
+        except (GitError, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise NotFound(f"{folder} is not a git repository ({cause})") from error
+        if inside:
+            raise NotFound(f"{folder} is inside a git repository: name its top folder")
+
+    async def remote(self) -> Remote:
+        """The default branch is the one checked out, unless that is a fix being looked at."""
+        current = await self._git.text("branch", "--show-current")
+        usual = ["main", "master", "develop", "trunk"]
+        for branch in [current, *usual] if not current.startswith("fix/issue-") else usual:
+            if branch and await history.resolve(self._git, BRANCHES + branch):
+                return Remote(str(self._git.folder), branch)
+        raise ForgeError(
+            f"{self._git.folder} has no branch to start from: check one out, with a commit"
+        )
+
+    async def open_issue(self, title: str, body: str) -> Issue:
+        """The same text gives the same issue."""
+        await self.require_git()
+        item = await self._store.add(
+            Item(title=title, body=body),
+            unless=lambda item: not item.pull and (item.title, item.body) == (title, body),
+        )
+        return self._as_issue(item)
+
+    async def issue(self, number: int) -> Issue:
+        return self._as_issue(await self._store.get(number))
+
+    def _as_issue(self, item: Item) -> Issue:
+        if item.pull:
+            raise NotFound(f"{self.name}#{item.number} is a pull request, not an issue")
+        url = f"local://{self.name}/issues/{item.number}"
+        return Issue(item.number, item.title, item.body, item.open, url)
+
+    async def comments(self, number: int) -> list[Comment]:
+        return list(map(_as_comment, (await self._store.get(number)).comments))
+
+    async def comment_once(self, number: int, body: str, *, key: str) -> None:
+        def add(item: Item) -> None:
+            if all(note.key != key for note in item.comments):
+                item.comments.append(Note(body=body, key=key))
+
+        await self._store.change(number, add)
+
+    async def close_issue(self, number: int) -> None:
+        def close(item: Item) -> None:
+            self._as_issue(item)
+            item.open = False
+
+        await self._store.change(number, close)
+
+    async def pull_request(self, number: int) -> PullRequest:
+        return await self._pulls.get(number)
+
+    async def find_pull_request(self, branch: str) -> PullRequest | None:
+        return await self._pulls.find(BRANCHES + branch)
+
+    async def pull_request_for(self, head: str, base: str) -> PullRequest:
+        """The pull request between two revisions, open or merged, or else opened now."""
+        await self.require_git()
+        return await self._pulls.between(head, base)
+
+    async def propose(
+        self, *, branch: str, base: str, title: str, body: str, draft: bool
+    ) -> PullRequest:
+        return await self._pulls.propose(BRANCHES + branch, BRANCHES + base, title, body, draft)
+
+    async def checks(self, sha: str) -> list[Check]:
+        """Plain git runs none."""
+        return []
+
+    async def reviews(self, number: int) -> list[Review]:
+        reviews = pull_of(await self._store.get(number)).reviews
+        return [self._as_review(number, review) for review in reviews]
+
+    async def review_comments(self, number: int) -> list[Comment]:
+        reviews = pull_of(await self._store.get(number)).reviews
+        return [_as_comment(note) for review in reviews for note in review.comments]
+
+    async def post_review(
+        self, pull: PullRequest, *, approve: bool, body: str, comments: Sequence[InlineComment]
+    ) -> Review:
+        notes = [Note(body=each.body, path=each.path, line=each.line) for each in comments]
+        review = StoredReview(approve=approve, commit=pull.head_sha, body=body, comments=notes)
+
+        def add(item: Item) -> None:
+            reviews = pull_of(item).reviews
+            if [each.model_dump() for each in reviews[-1:]] != [review.model_dump()]:
+                reviews.append(review)
+
+        await self._store.change(pull.number, add)
+        return self._as_review(pull.number, review)
+
+    def _as_review(self, number: int, review: StoredReview) -> Review:
+        approved = Review(
+            ACCOUNT, "approved", review.commit, review.body, True, self._pulls.url(number)
+        )
+        return approved if review.approve else replace(approved, state="changes_requested")
+
+    async def merge(self, pull: PullRequest) -> None:
+        await self._pulls.merge(pull.number, pull.head_sha)
+        for number in _CLOSES.findall(pull.body):
+            with suppress(ForgeError):  # as on GitHub, a wrong number does not undo the merge
+                await self.close_issue(int(number))
+
+    async def changes(self, pull: PullRequest) -> Changes:
+        return await history.changes(self._git, pull.base_sha, pull.head_sha)
+
+    async def listing(self, sha: str) -> Listing:
+        return await history.listing(self._git, sha)
+
+    async def snapshot(self, sha: str, *, max_bytes: int) -> Snapshot:
+        return await history.snapshot(self._git, sha, max_bytes)
+
+    async def read_file(self, sha: str, path: str) -> bytes | None:
+        return await history.read_file(self._git, sha, path)
+
+
+def _as_comment(note: Note) -> Comment:
+    return Comment(ACCOUNT, note.body, True, note.path, note.line)

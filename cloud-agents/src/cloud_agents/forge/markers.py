@@ -1,0 +1,37 @@
+"""Marks in titles, comments and reviews, which say what a forge has no field for.
+
+A review's verdict needs one because GitHub lets an account only comment on its own pull request.
+"""
+
+import re
+from typing import Literal, cast
+from urllib.parse import quote
+
+from cloud_agents.forge.records import Review
+
+Verdict = Literal["approved", "needs_changes"]
+
+DRAFT_PREFIX = "[Draft]"
+"""Starts the title of what would be a draft, where the repository has no drafts."""
+
+_VERDICT = re.compile(r"<!-- cloud-agents verdict: (approved|needs_changes) -->")
+
+
+def verdict_marker(verdict: Verdict) -> str:
+    """The first line of a review's body."""
+    return f"<!-- cloud-agents verdict: {verdict} -->"
+
+
+def marked_verdict(review: Review) -> Verdict | None:
+    """Only the first line counts, so that quoted text cannot speak for the Reviewer."""
+    match = _VERDICT.match(review.body)
+    return cast(Verdict, match[1]) if match and review.trusted else None
+
+
+def comment_marker(key: str) -> str:
+    """The last line of a comment that is made once, by which a later run knows it."""
+    return f"<!-- cloud-agents comment: {quote(key)} -->"
+
+
+def draft_title(title: str) -> str:
+    return title if title.startswith(DRAFT_PREFIX) else f"{DRAFT_PREFIX} {title}"

@@ -1,0 +1,115 @@
+"""What a skill may ask of a forge. Every write is safe to repeat, and happens once."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from fnmatch import fnmatchcase
+from typing import Protocol
+
+from cloud_agents.errors import AgentError
+from cloud_agents.forge.records import (
+    Changes,
+    Check,
+    Comment,
+    InlineComment,
+    Issue,
+    Listing,
+    PullRequest,
+    Remote,
+    RepoPermissions,
+    Review,
+    Snapshot,
+)
+
+
+class ForgeError(AgentError):
+    """The forge refused, or could not be reached."""
+
+
+class NotFound(ForgeError):
+    """There is no such repository, issue, pull request or commit, or we may not see it."""
+
+
+class CommentsRefused(ForgeError):
+    """The forge declined a review that has inline comments, and may take it without them."""
+
+
+class MergeRefused(ForgeError):
+    """The forge itself declined a merge: a conflict, a branch rule, or a head that moved."""
+
+
+class Repository(Protocol):
+    """One repository, for one task. Calls may be made concurrently, and none blocks the loop."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def remote(self) -> Remote:
+        """Ask again before a push: a GitHub App's token expires."""
+
+    async def issue(self, number: int) -> Issue: ...
+
+    async def comments(self, number: int) -> list[Comment]:
+        """The conversation on an issue or pull request, oldest first."""
+
+    async def comment_once(self, number: int, body: str, *, key: str) -> None:
+        """Comment, unless we have commented there with this key."""
+
+    async def close_issue(self, number: int) -> None: ...
+
+    async def pull_request(self, number: int) -> PullRequest: ...
+
+    async def find_pull_request(self, branch: str) -> PullRequest | None:
+        """The open pull request from a branch of this repository."""
+
+    async def propose(
+        self, *, branch: str, base: str, title: str, body: str, draft: bool
+    ) -> PullRequest:
+        """Open the branch's pull request, or bring the open one up to date, `draft` included.
+
+        Where the repository has no drafts, the result's `draft` is False, and its title starts
+        with `marks.DRAFT_PREFIX`.
+        """
+
+    async def checks(self, sha: str) -> list[Check]:
+        """Check runs and commit statuses, the latest of each."""
+
+    async def reviews(self, number: int) -> list[Review]:
+        """Oldest first."""
+
+    async def review_comments(self, number: int) -> list[Comment]:
+        """Inline comments, oldest first."""
+
+    async def post_review(
+        self, pull: PullRequest, *, approve: bool, body: str, comments: Sequence[InlineComment]
+    ) -> Review:
+        """Review at `pull.head_sha`; as a comment review where we may not approve or block."""
+
+    async def merge(self, pull: PullRequest) -> None:
+        """Squash-merge exactly `pull.head_sha`, or raise `MergeRefused`."""
+
+    async def changes(self, pull: PullRequest) -> Changes:
+        """Consistent at one head: a newer one than `pull`'s if a push came in between."""
+
+    async def listing(self, sha: str) -> Listing:
+        """What a commit holds, in one request."""
+
+    async def snapshot(self, sha: str, *, max_bytes: int) -> Snapshot:
+        """A commit's files, in one request."""
+
+    async def read_file(self, sha: str, path: str) -> bytes | None:
+        """One file of a commit, or None where there is no such file."""
+
+
+class Forge(Protocol):
+    def open(self, repo_name: str) -> AbstractAsyncContextManager[Repository]:
+        """Raises `ForgeError` for a repository outside `ALLOWED_REPOS`."""
+
+    async def access(self, repo_name: str | None = None) -> RepoPermissions:
+        """Writes nothing. Raises `ForgeError` for credentials that the forge does not accept."""
+
+
+def require_allowed(name: str, globs: Sequence[str], *, formerly: str | None = None) -> None:
+    """Case is ignored, as GitHub ignores it."""
+    if globs and not any(fnmatchcase(name.lower(), glob.lower()) for glob in globs):
+        subject = f"{formerly} has moved to {name}, which" if formerly else name
+        raise ForgeError(f"{subject} is not in ALLOWED_REPOS: the operator can add it there")

@@ -1,0 +1,72 @@
+"""The model that the settings choose. ADK is imported when a chat first speaks."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from cloud_agents.lazy import require
+from cloud_agents.llm.model import Answer, Chat, Done, Model, Tool
+from cloud_agents.llm.providers import Provider, provider_of
+from cloud_agents.llm.script import load_script
+from cloud_agents.settings import Settings
+from cloud_agents.tasks.skill import TaskContext
+
+if TYPE_CHECKING:
+    from cloud_agents.llm.runtime import Runtime
+
+
+def open_model(settings: Settings) -> Model:
+    return _LazyModel(settings)
+
+
+class _LazyModel:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        # An HTTP client serves one event loop, and Agent Engine may run each query in its own.
+        self._runtimes: dict[asyncio.AbstractEventLoop, asyncio.Future[Runtime]] = {}
+
+    async def check(self) -> None:
+        if provider_of(self._settings) is Provider.SCRIPT:
+            await asyncio.to_thread(load_script, self._settings)
+
+    def chat(
+        self, name: str, instruction: str, context: TaskContext, tools: Sequence[Tool] = ()
+    ) -> Chat:
+        return _LazyChat(partial(self._begin, name, instruction, context, tools))
+
+    async def _begin(
+        self, name: str, instruction: str, context: TaskContext, tools: Sequence[Tool]
+    ) -> Chat:
+        loop = asyncio.get_running_loop()
+        starting = self._runtimes.get(loop)
+        if starting is None or (starting.done() and starting.exception()):
+            starting = loop.run_in_executor(None, self._start)
+            live = {each: it for each, it in self._runtimes.copy().items() if not each.is_closed()}
+            self._runtimes = live | {loop: starting}
+        # Shielded, since other tasks wait for the same start when this one is cancelled.
+        runtime = await asyncio.shield(starting)
+        return runtime.chat(name, instruction, context, tools)
+
+    def _start(self) -> "Runtime":
+        provider = provider_of(self._settings)
+        require("cloud_agents.llm.runtime")
+        from cloud_agents.llm.runtime import Runtime
+
+        return Runtime(provider, self._settings)
+
+
+class _LazyChat:
+    def __init__(self, begin: Callable[[], Awaitable[Chat]]) -> None:
+        self._begin = begin
+        self._chat: Chat | None = None
+
+    async def say(self, message: str) -> str | Done:
+        return await (await self._begun()).say(message)
+
+    async def ask(self, message: str, answer: type[Answer]) -> Answer:
+        return await (await self._begun()).ask(message, answer)
+
+    async def _begun(self) -> Chat:
+        self._chat = self._chat or await self._begin()
+        return self._chat

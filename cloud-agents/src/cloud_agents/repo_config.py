@@ -1,0 +1,114 @@
+"""`.cloud-agents.toml`: what a repository tells both agents. It is always read from the base."""
+
+import tomllib
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+
+from cloud_agents.errors import AgentError
+
+CONFIG_FILE = ".cloud-agents.toml"
+
+
+class ConfigError(AgentError):
+    """The file cannot be used. The message names the key and the cause."""
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+Table = TypeVar("Table", bound=_Table)
+
+
+class TestsConfig(_Table):
+    __test__ = False
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    setup: str | None = None
+    """Replaces the detected set-up. Empty: there is none."""
+    command: str | None = None
+    """Replaces the detected test command. Empty: there is no suite."""
+    report: str | None = None
+    """The JUnit files that the command writes, as a path or a glob."""
+
+    @field_validator("setup", "command", mode="before")
+    @classmethod
+    def _steps(cls, value: object) -> object:
+        if isinstance(value, list) and all(isinstance(step, str) for step in value):
+            return "\n".join(value)
+        return value
+
+    @field_validator("report")
+    @classmethod
+    def _inside(cls, value: str | None) -> str | None:
+        path = PurePosixPath((value or "").replace("\\", "/"))
+        if path.is_absolute() or ".." in path.parts or "\0" in str(path):
+            raise ValueError("must be a path inside the repository")
+        if any("**" in part and part != "**" for part in path.parts):
+            raise ValueError("`**` must stand alone between slashes")
+        return str(path) if path.parts else None
+
+
+class ReviewConfig(_Table):
+    skip: tuple[str, ...] = ()
+    """Files that the model does not read, as `.gitignore` patterns."""
+    unchecked: tuple[str, ...] = ()
+    """Files that may hold what looks like a credential or a conflict."""
+
+
+_TABLES: dict[str, type[_Table]] = {"tests": TestsConfig, "review": ReviewConfig}
+
+
+class RepoConfig:
+    """Each table is checked when it is asked for, so a fault in one does not stop the other agent.
+
+    An unknown table could be a misspelling of either, and is a fault for both.
+    """
+
+    def __init__(self, data: bytes = b"") -> None:
+        try:
+            self._document = tomllib.loads(data.decode("utf-8-sig"))
+        except UnicodeDecodeError:
+            raise ConfigError(f"{CONFIG_FILE} is not UTF-8: save it in that encoding") from None
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise ConfigError(f"{CONFIG_FILE} is not valid TOML: {error}") from None
+
+    @property
+    def unknown_table(self) -> str | None:
+        """A message that names what does not belong at the top of the file."""
+        if not (unknown := sorted(self._document.keys() - _TABLES)):
+            return None
+        known = _listed([f"[{name}]" for name in _TABLES], "and")
+        return f"{CONFIG_FILE} has `{unknown[0]}` at its top, where only {known} belong"
+
+    @property
+    def tests(self) -> TestsConfig:
+        return self._table("tests", TestsConfig)
+
+    @property
+    def review(self) -> ReviewConfig:
+        return self._table("review", ReviewConfig)
+
+    def _table(self, name: str, shape: type[Table]) -> Table:
+        try:
+            return shape.model_validate(self._document.get(name, {}))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join([name, *map(str, problem["loc"])])
+            raise ConfigError(f"{CONFIG_FILE}: {key}: {_reason(problem, name)}") from None
+
+
+def _reason(problem: ErrorDetails, table: str) -> str:
+    return {
+        "extra_forbidden": f"not a known key: use {_listed([*_TABLES[table].model_fields], 'or')}",
+        "model_type": f"must be one table, headed [{table}]",
+        "string_type": "must be text in quotes",
+        "tuple_type": "must be a list in square brackets",
+    }.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+
+
+def _listed(words: list[str], conjunction: str) -> str:
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"

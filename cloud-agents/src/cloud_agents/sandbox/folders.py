@@ -1,0 +1,82 @@
+"""A task's folder, which is removed even if the process that made it is killed."""
+
+import fcntl
+import logging
+import os
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from cloud_agents.errors import AgentError
+from cloud_agents.threads import in_thread
+
+log = logging.getLogger(__name__)
+
+_PREFIX = "cloud-agents-task-"
+
+
+@asynccontextmanager
+async def temporary_folder(root: Path) -> AsyncIterator[Path]:
+    try:
+        folder, lock = _claim_new(root)
+    except OSError as error:
+        message = f"No workspace can be made in {root} ({error.strerror}): set WORKSPACE_DIR"
+        raise AgentError(message) from None
+    try:
+        yield folder
+    finally:
+        try:
+            await in_thread(remove_tree, folder)
+        finally:
+            os.close(lock)
+
+
+def remove_abandoned(root: Path) -> None:
+    """A workspace is locked while its process lives, so one that can be locked has no owner."""
+    for folder in root.glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # in use, gone already, or another user's
+            lock = _lock(folder)
+            try:
+                if os.fstat(lock).st_uid == os.getuid():
+                    remove_tree(folder)
+            finally:
+                os.close(lock)
+
+
+def remove_tree(folder: Path) -> None:
+    """Unlike `shutil.rmtree`, this copes with any depth, and with folders made read-only."""
+    script = 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
+    done = subprocess.run(
+        ["/bin/sh", "-c", script, folder], env={"PATH": os.defpath}, capture_output=True
+    )
+    if done.returncode:
+        log.warning("Could not remove %s: %s", folder, done.stderr[-300:].decode(errors="replace"))
+
+
+def make_readable(*folders: Path) -> None:
+    """A server that is not root cannot read what a command has taken its permissions from."""
+    subprocess.run(["chmod", "-R", "u+rX", *folders], env={"PATH": os.defpath}, capture_output=True)
+
+
+def _claim_new(root: Path) -> tuple[Path, int]:
+    root.mkdir(parents=True, exist_ok=True)
+    while True:
+        folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=root))
+        # Until it is locked, a server that is starting may take it for abandoned.
+        with suppress(BlockingIOError, FileNotFoundError):
+            lock = _lock(folder)
+            if folder.exists():
+                return folder, lock
+            os.close(lock)
+
+
+def _lock(folder: Path) -> int:
+    lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(lock)
+        raise
+    return lock

@@ -1,0 +1,165 @@
+"""All that knows DBOS. It queues tasks by their keys, and gives each to one instance."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from contextvars import Context
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import sqlalchemy as sa
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, error
+
+from cloud_agents.errors import AgentError
+from cloud_agents.settings import Settings
+from cloud_agents.tasks.database.postgres import connect_when_back
+from cloud_agents.tasks.skill import Agent
+
+Work = Callable[[str, str], Coroutine[Any, Any, None]]
+"""Takes a task's key and its workflow's id. If cancelled, it leaves the workflow to recover."""
+
+# These two are stored with each queued task: a release that changes either strands those tasks.
+_WORKFLOW = "work"
+_VERSION = "1"
+
+# A process has one DBOS. Still stopping, as it may be after an outage, it would destroy the next.
+_stopping = threading.Lock()
+
+
+class Queue:
+    def __init__(self, agent: Agent, settings: Settings, pool: sa.Engine) -> None:
+        self.instance_id = uuid4().hex
+        self._name = f"cloud-agents-{agent.id}"
+        self._version = f"{self._name}-{_VERSION}"
+        self._slots = settings.max_concurrent_tasks or agent.concurrency
+        self._poll_seconds = settings.database_poll_seconds
+        self._url = pool.url.render_as_string(hide_password=False)
+        self._stopped = threading.Event()
+        self._engine_options = (
+            None
+            if pool.name == "sqlite"
+            else {"creator": partial(connect_when_back, pool, self._stopped)}
+        )
+        # With a handler, DBOS adds none of its own, and its records go through our redacting one.
+        if not (logger := logging.getLogger("dbos")).handlers:
+            logger.addHandler(logging.NullHandler())
+        self._client = DBOSClient(
+            system_database_engine=pool,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=self._name,
+            lazy=True,
+            retry_connection_errors=False,
+        )
+        self.workflows = sa.table(
+            "workflow_status",
+            *map(sa.column, ("workflow_uuid", "status", "executor_id", "queue_name")),
+            schema=None if pool.name == "sqlite" else "dbos",
+        )
+        """DBOS's documented table, only ever read: its API cannot join one of our transactions."""
+
+    def start(self, work: Work, loop: asyncio.AbstractEventLoop) -> None:
+        """Blocks. Called in a thread, DBOS keeps to its own loop and leaves ours alone."""
+        with _stopping:
+            DBOS(
+                config={
+                    "name": self._name,
+                    "system_database_url": self._url,
+                    "application_version": self._version,
+                    "executor_id": self.instance_id,
+                    "serializer": DBOSPortableJSONSerializer(),
+                    "db_engine_kwargs": self._engine_options,
+                    "sys_db_pool_size": 5,
+                    "sys_db_idle_transaction_timeout_sec": 10,
+                    "notification_listener_polling_interval_sec": self._poll_seconds,
+                    "enable_otlp": False,
+                    "log_level": "ERROR",  # It warns at every poll of an outage.
+                }
+            )
+        if DBOS.executor_id != self.instance_id:
+            raise AgentError("a process can run one durable agent: start each in its own")
+
+        # One coarse run, no checkpoints: a checkout dies with its instance, and skills can start
+        # again. Tries are counted in the task's row, where a hand-back is not one.
+        @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
+        async def workflow(key: str) -> None:
+            job = work(key, str(DBOS.workflow_id))
+            # In a blank context, or DBOS would take what the job enqueues for a child workflow.
+            await asyncio.wrap_future(Context().run(asyncio.run_coroutine_threadsafe, job, loop))
+
+        try:
+            DBOS.migrate(self._url)
+            # Before launch, which otherwise notices the queue a second late.
+            self._client.register_queue(
+                self._name,
+                worker_concurrency=self._slots,
+                partition_concurrency=1,
+                polling_interval_sec=self._poll_seconds,
+            )
+            DBOS.listen_queues([self._name])
+            DBOS.launch()
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        """Blocks. Takes no more work, and cancels the calls of `work` that are under way."""
+        self._stopped.set()
+        with _stopping:
+            DBOS.destroy(destroy_registry=True)
+
+    def enqueue(self, connection: sa.Connection, key: str, lock: str) -> str:
+        """Commits with the caller's transaction. A task that waits for its lock holds no slot."""
+        return self._client.enqueue_in_transaction(
+            connection,
+            {
+                # SQLite gives DBOS whole seconds, within which the id decides the order.
+                "workflow_id": f"{time.time_ns()}-{uuid4().hex}",
+                "workflow_name": _WORKFLOW,
+                "queue_name": self._name,
+                "app_version": self._version,
+                "queue_partition_key": lock,
+            },
+            key,
+        ).get_workflow_id()
+
+    def wake(self) -> None:
+        """Look for work now, not at the next poll."""
+        with suppress(error.DBOSException):  # It is starting or stopping.
+            DBOS.wake_queue(self._name)
+
+    def recover(self, instance_id: str) -> None:
+        """Blocks. Puts an instance's workflows back at their places in the queue."""
+        DBOS.recover_workflows([instance_id])
+
+    def holder(self, connection: sa.Connection, workflow_id: str) -> str | None:
+        return connection.scalar(self._holders().filter_by(workflow_uuid=workflow_id))
+
+    def holders(self, connection: sa.Connection) -> set[str]:
+        return set(connection.scalars(self._holders()))
+
+    def is_live(self, workflow_id: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+        return sa.exists().where(
+            self.workflows.c.workflow_uuid == workflow_id,
+            self.workflows.c.status.in_(("ENQUEUED", "PENDING")),
+        )
+
+    def delete_unwanted(self, wanted: sa.Select[Any], pool: sa.Engine) -> None:
+        """Blocks. A task's row holds its result, so its workflow is of no use once it has ended."""
+        unwanted = sa.select(self.workflows.c.workflow_uuid).where(
+            self.workflows.c.queue_name == self._name,
+            self.workflows.c.status != "PENDING",
+            self.workflows.c.workflow_uuid.not_in(wanted),
+        )
+        with pool.connect() as connection:
+            workflow_ids = list(connection.scalars(unwanted.limit(5000)))
+        if workflow_ids:
+            self._client.delete_workflows(workflow_ids)
+
+    def _holders(self) -> sa.Select[str]:
+        return sa.select(self.workflows.c.executor_id).filter_by(
+            queue_name=self._name, status="PENDING"
+        )

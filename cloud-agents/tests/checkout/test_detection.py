@@ -1,0 +1,140 @@
+"""What is read from a repository's files, before anything runs."""
+
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cloud_agents.checkout.config import read_config
+from cloud_agents.checkout.paths import changes_test_config
+from cloud_agents.checkout.requirements import read_wanted, stated_project
+from cloud_agents.checkout.suite import detect_suite
+from cloud_agents.errors import AgentError
+from cloud_agents.sandbox.files import Folder
+from repos import write_files
+
+CONFIG = ".cloud-agents.toml"
+NPM = {"package.json": '{"scripts": {"test": "jest"}}'}
+KEYS = st.sampled_from(
+    ["project", "dependency-groups", "test", "dependencies", "version", "extras", "python"]
+)
+MANIFESTS = st.dictionaries(
+    KEYS,
+    st.recursive(
+        st.text("^~1.0*<>=|, a") | st.integers() | st.booleans(),
+        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
+        max_leaves=5,
+    ),
+    max_size=4,
+)
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return Folder(tmp_path_factory.mktemp("repository"))
+
+
+@pytest.mark.parametrize(
+    ("files", "runner"),
+    [
+        ({"tests/unit/test_a.py": ""}, "pytest"),
+        ({"setup.py": "setup()", "src/shop/tests/test_a.py": ""}, "pytest"),
+        ({"go.mod": "module shop", "tools/test_a.py": ""}, None),
+        ({"setup.cfg": "[tool:pytest]", "Makefile": "test:"}, "pytest"),
+        (NPM | {"Makefile": "test:", "vendor/gyp/test_a.py": ""}, "npm"),
+        ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, None),
+        ({"GNUmakefile": "all:\r\ncheck test: all\r\n"}, "make"),
+        ({"Makefile": ".PHONY: test\ntest := 1\ntest-data:\n# test:"}, None),
+        (NPM | {CONFIG: "[tests]\ncommand = ''"}, None),
+        (NPM | {CONFIG: "[tests]\ncommand = ['a', 'b']"}, "configured"),
+    ],
+)
+def test_the_suite_is_detected(tmp_path, files, runner):
+    write_files(tmp_path, files)
+    suite = detect_suite(Folder(tmp_path), read_config(Folder(tmp_path)))
+    assert (suite and suite.runner) == runner
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[tests]\ncomand = 'x'", "tests.comand: not a known key"),
+        ("[test]\ncommand = 'x'", "`test` at its top"),
+        ("[[tests]]", "must be one table"),
+        ("[tests]\ncommand = make", "not valid TOML.*line 2"),
+        ("[tests]\ncommand = 1", "must be text"),
+        ("[tests]\nreport = '../r.xml'", "inside the repository"),
+        ('[tests]\nreport = "a\\u0000/r.xml"', "inside the repository"),
+        ("[tests]".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_fault_in_the_configuration_is_named(tmp_path, text, message):
+    write_files(tmp_path, {CONFIG: text})
+    with pytest.raises(AgentError, match=message):
+        read_config(Folder(tmp_path))
+
+
+@given(st.lists(st.text(), max_size=3), st.sampled_from(["\n", "\r\n"]), st.booleans())
+def test_a_command_arrives_as_written(scratch, lines, newline, marked):
+    value = json.dumps([f"echo {line};" for line in lines], ensure_ascii=False)
+    text = f"[tests]{newline}command = {value}{newline}".replace("\x7f", "\\u007f")
+    scratch.write(CONFIG, text.encode("utf-8-sig" if marked else "utf-8"))
+    assert read_config(scratch).command == "\n".join(f"echo {line};" for line in lines)
+
+
+@given(st.lists(st.sampled_from(["[tests]\n", "\nreport", "\nsetup", *"='[]{}*/.\\1"])))
+def test_any_configuration_is_read_or_refused_with_a_reason(scratch, pieces):
+    scratch.write(CONFIG, "".join(pieces).encode())
+    with suppress(AgentError):
+        report = read_config(scratch).report
+        assert all(path.is_relative_to(scratch.root) for path in scratch.root.glob(report or "*"))
+
+
+@given(MANIFESTS)
+def test_a_manifest_of_any_shape_gives_lines_of_text(scratch, manifest):
+    for pyproject in (manifest, {"tool": {"poetry": {"dependencies": manifest}}}):
+        lines = [*read_wanted(scratch, pyproject).packages, *stated_project(pyproject).requires]
+        assert all(isinstance(line, str) for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("spec", "lines"),
+    [
+        ("^1.2.3", ["a>=1.2.3,<2"]),
+        ("^0.3.1", ["a>=0.3.1,<0.4"]),
+        ("^0.0", ["a>=0.0,<0.1"]),
+        ("~1.2.3", ["a>=1.2.3,<1.3"]),
+        ("~1", ["a>=1,<2"]),
+        ("~=1.2", ["a~=1.2"]),
+        (">= 1.2, < 3", ["a>=1.2,<3"]),
+        ("1.2.*", ["a==1.2.*"]),
+        ("*", ["a"]),
+        ("^1 || ^2", ["a"]),
+        ({"version": "1.0", "extras": ["b"]}, ["a[b]==1.0"]),
+        ({"version": "*", "platform": "win32"}, ["a; (sys_platform == 'win32')"]),
+        ({"version": "*", "markers": "os_name == 'nt'"}, ["a; (os_name == 'nt')"]),
+        ([{"version": "1", "python": "<3.8"}, {"version": "2", "python": "^3.8"}], ["a==2"]),
+        ({"version": "1", "optional": True}, []),
+    ],
+)
+def test_poetrys_constraints_keep_their_meaning(spec, lines):
+    assert stated_project({"tool": {"poetry": {"dependencies": {"a": spec}}}}).requires == lines
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after", "changes"),
+    [
+        ("pyproject.toml", b"[project]\nversion='1'", b"[project]\nversion='2'", False),
+        ("pyproject.toml", b"", b"[tool.pytest.ini_options]\naddopts='-k a'", True),
+        ("package.json", b'{"version":"1"}', b'{"version":"2"}', False),
+        ("package.json", b'{"scripts":{"test":"jest"}}', b'{"scripts":{"test":":"}}', True),
+        ("tests/conftest.py", None, b"", True),
+        ("pytest.py", None, b"", True),
+        ("shop.py", None, b"", False),
+        ("Makefile", b"a", b"b", False),
+    ],
+)
+def test_only_what_steers_the_tests_is_test_configuration(path, before, after, changes):
+    assert changes_test_config(path, before, after, None, frozenset()) is changes

@@ -1,0 +1,114 @@
+"""JavaScript runners, called as projects call them."""
+
+import base64
+import json
+
+import pytest
+
+from checkout.package_index import NpmRegistry
+from checkout.testbeds import export, opened, run_base
+
+TESTS = "it('good', () => {}); it('bad', () => { throw Error() }); it.skip('off', () => {})"
+RESULTS = {"good": "passed", "bad": "failed", "off": "skipped"}
+FILE = "test/a.test.js"
+
+
+def package(script, **dependencies):
+    manifest = {"scripts": {"test": script}, "devDependencies": dependencies}
+    return {"package.json": json.dumps(manifest)}
+
+
+async def test_nodes_own_runner_names_each_test_and_its_file(kind):
+    files = package("node --test") | {
+        FILE: f"const {{it, describe}} = require('node:test'); describe('a', () => {{ {TESTS} }})",
+        "test/b.test.mjs": "import {missing} from 'node:os'",
+        "test/c.test.js": "require('node:test')('outer', async t => {"
+        "await t.test('inner'); throw Error('the reason') })",
+    }
+    run = await run_base(files, sandbox=kind)
+    assert run.tests == {f"{FILE}::a > {name}": result for name, result in RESULTS.items()} | {
+        "test/b.test.mjs": "failed",
+        "test/c.test.js::outer > inner": "passed",
+        "test/c.test.js::outer": "failed",
+    }
+    assert "the reason" in run.output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("in_url", [False, True])
+async def test_a_private_package_is_cached_and_its_password_is_in_no_later_commands_reach(
+    kind, in_url, monkeypatch, tmp_path
+):
+    basic = base64.b64encode(f"reader:{NpmRegistry.password}".encode()).decode()
+    files = package("true", alpha="1")
+    # Reversed, so that redaction cannot hide what the command did see.
+    search = f"cat node_modules/alpha/built; (env; grep -rah . . ~ {tmp_path}) 2>&1"
+    search += f" | grep -e built -e s3cret -e {basic} | rev"
+    with NpmRegistry("1.0.0") as registry:
+        npmrc = f"registry={registry.address if in_url else f'{registry.url}/simple'}/\n"
+        npmrc += "" if in_url else f"//127.0.0.1:{registry.port}/:_auth={basic}\n"
+        (tmp_path / "npmrc").write_text(npmrc)
+        monkeypatch.setenv("NPM_CONFIG_USERCONFIG", str(tmp_path / "npmrc"))
+        monkeypatch.setenv("CACHE_DIR", str(tmp_path / "cache"))
+        for _ in range(2):
+            async with opened(files, sandbox=kind, sandbox_network=True) as testbed:
+                assert testbed.setup_failure is None
+                seen = (await testbed.shell(search)).output
+            assert seen.startswith("built 1.0.0\n")
+            assert "s3cret"[::-1] not in seen
+            assert basic[::-1] not in seen
+    assert registry.downloads == ["alpha"]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)  # with no lock file, npm resolves hundreds of packages twice
+@pytest.mark.parametrize(
+    ("sandbox", "packages", "prefix", "scripts"),
+    [
+        (
+            "bubblewrap",
+            {"mocha": "10"},
+            "",
+            ["mocha -R spec --bail && true", "node node_modules/.bin/_mocha"],
+        ),
+        ("landlock", {"vitest": "3"}, f"{FILE}::", ["vitest --globals"]),
+        (
+            "bubblewrap",
+            {"jest": "29"},
+            f"{FILE}::",
+            [
+                "NODE_OPTIONS=--experimental-vm-modules jest",
+                "node --experimental-vm-modules node_modules/.bin/jest",
+                "node node_modules/jest/bin/jest.js",
+            ],
+        ),
+    ],
+    ids=["mocha", "vitest", "jest"],
+)
+async def test_a_runner_names_each_test_however_it_is_called(sandbox, packages, prefix, scripts):
+    expected = {prefix + name: result for name, result in RESULTS.items()}
+    async with opened(package(scripts[0], **packages), sandbox=sandbox) as testbed:
+        assert testbed.setup_failure is None
+        for script in scripts:
+            run = await testbed.run(export(package(script, **packages) | {FILE: TESTS}))
+            assert run.tests == expected, run.output
+
+
+@pytest.mark.slow
+async def test_the_locked_version_is_installed(monkeypatch, tmp_path):
+    locked = {"version": "1.0.0", "dev": True, "hasInstallScript": True}
+    packages = {"": {"devDependencies": {"alpha": "1"}}, "node_modules/alpha": locked}
+    lock = {"package-lock.json": json.dumps({"lockfileVersion": 3, "packages": packages})}
+    with NpmRegistry("1.0.0", "1.1.0") as registry:
+        monkeypatch.setenv("NPM_CONFIG_REGISTRY", registry.address)
+        files = package("cat node_modules/alpha/built", alpha="1") | lock
+        assert "built 1.0.0" in (await run_base(files, cache_dir=tmp_path)).output
+
+
+@pytest.mark.slow
+async def test_tapes_assertions_are_named_after_their_test():
+    files = package("tape test/*.js", tape="3.6.1") | {
+        FILE: "require('tape')('sums', t => { t.equal(1, 1); t.equal(1, 2); t.end() })"
+    }
+    run = await run_base(files, sandbox="landlock")
+    assert run.tests == {"sums > should be equal": "passed", "sums > should be equal #2": "failed"}
