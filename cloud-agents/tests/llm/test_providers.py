@@ -38,7 +38,8 @@ def test_a_url_with_no_scheme_is_refused_by_name():
 def test_opening_and_checking_a_model_import_no_google_library():
     program = (
         "import asyncio, sys\n"
-        "from cloud_agents.llm.factory import Settings, open_model\n"
+        "from cloud_agents.llm.factory import open_model\n"
+        "from cloud_agents.settings import Settings\n"
         "asyncio.run(open_model(Settings(google_api_key='key')).check())\n"
         "assert not {'google.adk', 'google.genai', 'google.auth'} & set(sys.modules)"
     )

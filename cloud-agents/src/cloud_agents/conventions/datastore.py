@@ -45,7 +45,7 @@ class DataStore:
         if self._client is None:
             require("cloud_agents.conventions.discovery", extra="search")
             from cloud_agents.conventions.discovery import Discovery
-            from cloud_agents.llm.credentials import google_credentials
+            from cloud_agents.google_auth import google_credentials
 
             credentials, _ = google_credentials(self.settings)
             region = "" if parts[1] == "global" else f"{parts[1]}-"

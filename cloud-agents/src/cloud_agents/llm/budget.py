@@ -7,12 +7,12 @@ from google.genai import types
 
 from cloud_agents.llm.history import tokens_in
 from cloud_agents.llm.model import BudgetSpent
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import Usage
 
 
 async def metered(
-    call: Callable[[], Awaitable[LlmResponse]], estimate: int, usage: Usage, settings: Settings
+    call: Callable[[], Awaitable[LlmResponse]], estimate: int, usage: Usage, settings: ModelSettings
 ) -> LlmResponse:
     """Make a call of about `estimate` input tokens, if the task can afford it, and count it."""
     if usage.calls >= settings.max_model_calls:

@@ -23,7 +23,7 @@ from cloud_agents.llm.notes import note
 from cloud_agents.llm.plugin import Guard
 from cloud_agents.llm.tools import SkillTool
 from cloud_agents.llm.turn import Turn, Turns
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
 
 _ANSWER_TRIES = 3
@@ -37,7 +37,7 @@ class AdkChat:
         context: TaskContext,
         tools: Sequence[Tool],
         gateway: Gateway,
-        settings: Settings,
+        settings: ModelSettings,
     ) -> None:
         self._session = context.task_id.strip() or name  # traces show it; ADK strips it
         self._turns = turns = Turns()

@@ -16,7 +16,7 @@ from cloud_agents.llm.history import CHARACTERS_PER_TOKEN, History, tokens_in, u
 from cloud_agents.llm.model import ModelError
 from cloud_agents.llm.notes import note
 from cloud_agents.llm.turn import Turns
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
 
 _TRIES = 3
@@ -30,7 +30,7 @@ class Replies:
     gateway: Gateway
     history: History
     context: TaskContext
-    settings: Settings
+    settings: ModelSettings
     _author: str | None = field(default=None, init=False)
     _by_another_model: int = field(default=0, init=False)
 

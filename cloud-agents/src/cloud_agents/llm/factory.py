@@ -9,22 +9,26 @@ from cloud_agents.lazy import require
 from cloud_agents.llm.model import Answer, Chat, Done, Model, Tool
 from cloud_agents.llm.providers import Provider, provider_of
 from cloud_agents.llm.script import load_script
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
 
 if TYPE_CHECKING:
     from cloud_agents.llm.runtime import Runtime
 
 
-def open_model(settings: Settings) -> Model:
+def open_model(settings: ModelSettings) -> Model:
     return _LazyModel(settings)
 
 
 class _LazyModel:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         # An HTTP client serves one event loop, and Agent Engine may run each query in its own.
         self._runtimes: dict[asyncio.AbstractEventLoop, asyncio.Future[Runtime]] = {}
+
+    @property
+    def supports_tools(self) -> bool:
+        return self._settings.model_tools
 
     async def check(self) -> None:
         if provider_of(self._settings) is Provider.SCRIPT:

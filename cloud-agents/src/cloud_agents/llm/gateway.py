@@ -11,7 +11,7 @@ from google.adk.models.llm_response import LlmResponse
 
 from cloud_agents.llm.endpoints import Endpoint, Refusal
 from cloud_agents.llm.model import ModelError
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class ContextOverflow(ModelError):
 class Gateway:
     """Shared by every chat, so that the clients are, and so that a fallback is remembered."""
 
-    def __init__(self, first: Endpoint, fallback: Endpoint | None, settings: Settings) -> None:
+    def __init__(self, first: Endpoint, fallback: Endpoint | None, settings: ModelSettings) -> None:
         self._first = first
         self._fallback = fallback
         self._settings = settings

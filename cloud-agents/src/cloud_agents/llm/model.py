@@ -50,6 +50,10 @@ class Chat(Protocol):
 
 
 class Model(Protocol):
+    @property
+    def supports_tools(self) -> bool:
+        """False if the model cannot call tools (MODEL_TOOLS). A chat then offers it none."""
+
     async def check(self) -> None:
         """Raise `ModelError`, naming the variables to set, if none is configured. Makes no call."""
 

@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 
 from cloud_agents.llm.model import ModelError
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 
 DEFAULT_MODEL = "gemini-2.5-pro"
 
@@ -20,7 +20,7 @@ class Provider(StrEnum):
     GEMINI_API = "the Gemini API"
 
 
-def provider_of(settings: Settings) -> Provider:
+def provider_of(settings: ModelSettings) -> Provider:
     """Raises `ModelError`, naming the variables to set, where the settings name none."""
     if settings.model_script:
         return Provider.SCRIPT
@@ -42,7 +42,7 @@ def provider_of(settings: Settings) -> Provider:
     )
 
 
-def vertex_location(model: str, settings: Settings) -> str:
+def vertex_location(model: str, settings: ModelSettings) -> str:
     """Gemini 3 and later are served by geography, not by region. Data never leaves it unasked."""
     if settings.model_location:
         return settings.model_location

@@ -12,7 +12,7 @@ from cloud_agents.llm.chat import AdkChat
 from cloud_agents.llm.endpoints.replay import Replay
 from cloud_agents.llm.gateway import Gateway
 from cloud_agents.llm.script import ScriptedChat, ScriptedReply
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
 
 
@@ -21,7 +21,7 @@ async def _cue() -> str:
 
 
 async def _rehearse() -> None:
-    settings = Settings.model_construct()  # the defaults, whatever the environment says
+    settings = ModelSettings.model_construct()  # the defaults, whatever the environment says
     script = [ScriptedChat(replies=[ScriptedReply(tool="_cue"), ScriptedReply(text="Ready.")])]
     gateway = Gateway(Replay(script), None, settings)
     unsampled = trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=False))

@@ -12,12 +12,12 @@ from cloud_agents.llm.model import Chat, Tool
 from cloud_agents.llm.providers import DEFAULT_MODEL, Provider
 from cloud_agents.llm.script import load_script
 from cloud_agents.llm.traces import export_traces
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
 
 
 class Runtime:
-    def __init__(self, provider: Provider, settings: Settings) -> None:
+    def __init__(self, provider: Provider, settings: ModelSettings) -> None:
         require("cloud_agents.llm.rehearsal")
         export_traces(settings)
         self._settings = settings
@@ -29,7 +29,7 @@ class Runtime:
         return AdkChat(name, instruction, context, tools, self._gateway, self._settings)
 
 
-def _endpoints(provider: Provider, settings: Settings) -> tuple[Endpoint, Endpoint | None]:
+def _endpoints(provider: Provider, settings: ModelSettings) -> tuple[Endpoint, Endpoint | None]:
     """The model, and its fallback."""
     name = settings.model_name or DEFAULT_MODEL
     if provider is Provider.SCRIPT:

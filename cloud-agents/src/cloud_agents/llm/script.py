@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError, 
 
 from cloud_agents.llm.model import ModelError
 from cloud_agents.llm.notes import problems
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 
 
 class ScriptedReply(BaseModel, extra="forbid"):
@@ -27,7 +27,7 @@ class ScriptedChat(BaseModel, extra="forbid"):
     replies: list[ScriptedReply]
 
 
-def load_script(settings: Settings) -> list[ScriptedChat]:
+def load_script(settings: ModelSettings) -> list[ScriptedChat]:
     path = settings.model_script
     assert path
     try:

@@ -7,12 +7,12 @@ from opentelemetry import trace
 
 from cloud_agents.errors import AgentError
 from cloud_agents.lazy import require
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 
 log = logging.getLogger(__name__)
 
 
-def export_traces(settings: Settings) -> None:
+def export_traces(settings: ModelSettings) -> None:
     """Start exporting, if the settings name a collector. What is left is flushed at exit."""
     endpoint = settings.otel_exporter_otlp_traces_endpoint
     if not endpoint and (collector := settings.otel_exporter_otlp_endpoint):

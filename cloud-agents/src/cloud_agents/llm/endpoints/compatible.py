@@ -12,14 +12,14 @@ from google.genai import types
 from pydantic import ValidationError
 
 from cloud_agents.llm.endpoints import Refusal, seconds
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 
 
 class CompatibleEndpoint:
     access_remedy = "Check OPENAI_API_KEY"
     address_remedy = "Check MODEL_NAME, and OPENAI_BASE_URL, which usually ends in /v1"
 
-    def __init__(self, model: str, settings: Settings) -> None:
+    def __init__(self, model: str, settings: ModelSettings) -> None:
         self.model = model
         self.place = urlsplit(settings.openai_base_url or "").netloc.rpartition("@")[2]
         key = settings.openai_api_key

@@ -11,17 +11,17 @@ from google.adk.models.llm_response import LlmResponse
 from google.auth.exceptions import GoogleAuthError, TransportError
 from google.genai import errors, types
 
-from cloud_agents.llm.credentials import SIGN_IN, google_credentials
+from cloud_agents.google_auth import SIGN_IN, GoogleCredentialsError, google_credentials
 from cloud_agents.llm.endpoints import Refusal, seconds
 from cloud_agents.llm.model import ModelError
 from cloud_agents.llm.providers import Provider, vertex_location
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ModelSettings
 
 
 class Google:
     """The credentials and connections that a model and its fallback share. Building it blocks."""
 
-    def __init__(self, provider: Provider, settings: Settings) -> None:
+    def __init__(self, provider: Provider, settings: ModelSettings) -> None:
         self.provider = provider
         vertex = provider is Provider.VERTEX
         key = settings.google_api_key or settings.gemini_api_key
@@ -30,7 +30,10 @@ class Google:
         if key and not (vertex and settings.google_cloud_project):
             self._arguments["api_key"] = key.get_secret_value()
         else:
-            credentials, self.project = google_credentials(settings)
+            try:
+                credentials, self.project = google_credentials(settings)
+            except GoogleCredentialsError as error:
+                raise ModelError(str(error)) from error
             if not self.project:
                 raise ModelError("The Google credentials name no project: set GOOGLE_CLOUD_PROJECT")
             self._arguments |= {"credentials": credentials, "project": self.project}
@@ -49,7 +52,7 @@ class Google:
 
 
 class GeminiEndpoint:
-    def __init__(self, model: str, google: Google, settings: Settings) -> None:
+    def __init__(self, model: str, google: Google, settings: ModelSettings) -> None:
         self.model = model
         self._max_output_tokens = settings.model_max_output_tokens
         if google.project:
