@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from cloud_agents.agents.coder.commit_text import for_commit
 from cloud_agents.agents.coder.evidence import Evidence
 from cloud_agents.agents.coder.gate import tally
-from cloud_agents.agents.coder.schemas import Proof
+from cloud_agents.agents.coder.schemas import FixDetail, Proof, RunSummary
 from cloud_agents.agents.coder.tries import Proposal
+from cloud_agents.checkout.run import TestRun
 from cloud_agents.text import clip, inert
 
 _START = "<!-- cloud-agents evidence -->"
@@ -51,36 +51,36 @@ def drafted_by_us(body: str) -> bool:
     return _DRAFTED in body
 
 
-def detail(proposal: Proposal) -> dict[str, Any]:
+def detail(proposal: Proposal, files: list[str], diff: str) -> FixDetail:
     evidence = proposal.evidence
-    runs = [
-        {
-            "label": label,
-            "command": run.command,
-            "exit_code": run.exit_code,
-            "seconds": round(run.seconds, 3),
-        }
-        | {
-            outcome: None if run.tests is None else len(run.named(outcome))
-            for outcome in ("passed", "failed", "skipped")
-        }
-        for label, run in evidence.runs
-    ]
-    names = {
-        "mended_tests": evidence.mended,
-        "new_failures": evidence.new_failures,
-        "preexisting_failures": evidence.preexisting_failures,
-        "removed_tests": evidence.removed,
-        "newly_skipped_tests": evidence.newly_skipped,
-        "rewritten_tests": evidence.rewritten,
-        "masked_tests": evidence.masked,
-        "changed_test_config": list(evidence.changed_config),
-    }
-    return {
-        "tests": runs,
-        "draft_reasons": [concern.text for concern in proposal.concerns],
-        "failure_output": clip(evidence.failure_output, 6000) or None,
-    } | {key: found[:_RECORDED_NAMES] for key, found in names.items()}
+    return FixDetail(
+        tests=[_summarize(label, run) for label, run in evidence.runs],
+        draft_reasons=[concern.text for concern in proposal.concerns],
+        failure_output=clip(evidence.failure_output, 6000) or None,
+        mended_tests=evidence.mended[:_RECORDED_NAMES],
+        new_failures=evidence.new_failures[:_RECORDED_NAMES],
+        preexisting_failures=evidence.preexisting_failures[:_RECORDED_NAMES],
+        removed_tests=evidence.removed[:_RECORDED_NAMES],
+        newly_skipped_tests=evidence.newly_skipped[:_RECORDED_NAMES],
+        rewritten_tests=evidence.rewritten[:_RECORDED_NAMES],
+        masked_tests=evidence.masked[:_RECORDED_NAMES],
+        changed_test_config=list(evidence.changed_config[:_RECORDED_NAMES]),
+        files=files,
+        diff=diff,
+    )
+
+
+def _summarize(label: str, run: TestRun) -> RunSummary:
+    counted = run.tests is not None
+    return RunSummary(
+        label=label,
+        command=run.command,
+        exit_code=run.exit_code,
+        seconds=round(run.seconds, 3),
+        passed=len(run.named("passed")) if counted else None,
+        failed=len(run.named("failed")) if counted else None,
+        skipped=len(run.named("skipped")) if counted else None,
+    )
 
 
 def _with_evidence(body: str, evidence: str) -> str:

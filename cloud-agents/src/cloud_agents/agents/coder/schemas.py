@@ -1,6 +1,6 @@
 """The Coder's inputs and results."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -68,6 +68,51 @@ class FixResult(BaseModel):
     """Failing tests that fail on the base commit too."""
     draft: bool
     """The change is not ready to merge, and the pull request says why."""
+
+
+class RunSummary(BaseModel):
+    """One test run. The counts are None where the runner wrote no report."""
+
+    model_config = ConfigDict(extra="allow")
+
+    label: str = ""
+    command: str = ""
+    exit_code: int | None = None
+    """None where a limit stopped the run."""
+    seconds: float = 0
+    passed: int | None = None
+    failed: int | None = None
+    skipped: int | None = None
+
+
+class FixDetail(BaseModel):
+    """The `detail` of a FIX or REVISE task. A task that failed has only some of the keys."""
+
+    model_config = ConfigDict(extra="allow")
+
+    sandbox: str | None = None
+    timings: dict[str, float] = {}
+    """Seconds spent on set-up, tests, the model's commands and the model."""
+    tries: int = 0
+    """How many times the model submitted a change."""
+    tests: list[RunSummary] = []
+    draft_reasons: list[str] = []
+    failure_output: str | None = None
+    mended_tests: list[str] = []
+    """Tests that fail without the change and pass with it."""
+    new_failures: list[str] = []
+    preexisting_failures: list[str] = []
+    removed_tests: list[str] = []
+    newly_skipped_tests: list[str] = []
+    rewritten_tests: list[str] = []
+    masked_tests: list[str] = []
+    changed_test_config: list[str] = []
+    files: list[str] = []
+    diff: str = ""
+
+    def add_to(self, detail: dict[str, Any]) -> None:
+        """Copy the fields that were set into a task's detail."""
+        detail.update(self.model_dump(exclude_unset=True))
 
 
 class MergeResult(BaseModel):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from cloud_agents.agents.coder.evidence import Concern, Evidence
 from cloud_agents.agents.coder.gate import Gate
+from cloud_agents.agents.coder.schemas import FixDetail
 from cloud_agents.checkout.changes import changed_paths, refusal
 from cloud_agents.checkout.worktree import Checkout, Uncommittable
 from cloud_agents.errors import AgentError
@@ -102,7 +103,7 @@ class Tries:
         """Whether this try is the last."""
         insists = self._tried[-1:] == [submitted]
         self._tried.append(submitted)
-        self._context.detail["tries"] = len(self._tried)
+        FixDetail(tries=len(self._tried)).add_to(self._context.detail)
         return insists or len(self._tried) >= self._settings.max_gate_tries
 
 

@@ -91,11 +91,11 @@ async def carry_out(
             proposal = await propose(bench)
 
         paths = changed_paths(await clone.files(base), await clone.files(proposal.tree))
-        context.detail.update(
-            report.detail(proposal),
+        report.detail(
+            proposal,
             files=[printable(path) for path in paths[:MAX_FILES]],
             diff=clip(settings.redactor(await clone.diff(base, proposal.tree)), _DIFF_CHARS),
-        )
+        ).add_to(context.detail)
         publisher = Publisher(
             repository=repository,
             assignment=assignment,
