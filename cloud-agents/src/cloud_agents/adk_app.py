@@ -41,7 +41,7 @@ class RootAgent(BaseAgent):
             workshop = await asyncio.to_thread(lambda: self._workshop)
             engine = workshop.engine()
             order = parse_request(workshop.agent, texts)
-            task = await engine.submit(Task(owner=ctx.user_id, order=order))
+            task = await engine.submit(Task(owner=ctx.user_id, request=order))
         except AgentError as error:
             yield self._failure(ctx, str(error))
             return

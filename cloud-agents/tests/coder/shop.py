@@ -77,7 +77,7 @@ class Shop:
         agent = build_agent("coder", settings)
         order = parse_request(agent, [{"repo_name": "acme/shop", **payload}])
         async with open_engine(agent, settings) as engine:
-            task = Task(owner="tester", order=order, **({"id": id} if id else {}))
+            task = Task(owner="tester", request=order, **({"id": id} if id else {}))
             return await settle(engine, await engine.submit(task))
 
     async def fix(self, **options):

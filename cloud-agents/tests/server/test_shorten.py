@@ -53,7 +53,7 @@ def test_a_view_is_worked_out_once_for_a_snapshot_and_goes_with_it():
         def __init__(self, task):
             self.state = task.state
 
-    task = Task(owner="me", order=ParsedRequest(fingerprint="f"))
+    task = Task(owner="me", request=ParsedRequest(fingerprint="f"))
     view = weakref.ref(task.viewed(View))
 
     assert task.viewed(View) is view()

@@ -62,8 +62,8 @@ class Puppet:
         )
 
     def task(self, name, *acts, owner=OWNER, context_id="ctx", **job):
-        order = parse_request(self.agent, [{"name": name, "acts": list(acts), **job}])
-        return Task(owner=owner, id=name, context_id=context_id, order=order)
+        request = parse_request(self.agent, [{"name": name, "acts": list(acts), **job}])
+        return Task(owner=owner, id=name, context_id=context_id, request=request)
 
     def open(self, gate):
         (self.folder / f"gate-{gate}").touch()

@@ -103,7 +103,7 @@ class TestTasks:
 
         assert accepted.state is State.SUBMITTED
         assert (done.state, done.result["name"], done.steps) == ("completed", "plain", ("one",))
-        assert (done.order, done.origin) == (task.order, task.origin)
+        assert (done.request, done.origin) == (task.request, task.origin)
         assert done.created_at == task.created_at < done.updated_at
         assert done.detail.keys() == {"job", "usage", "seconds"}
         assert await engine.get(task.owner, task.id) == done
@@ -126,9 +126,9 @@ class TestTasks:
         assert not puppet.pids("start", "lockless")
 
     async def test_bad_input_is_born_failed(self, engine, owner):
-        order = ParsedRequest(fingerprint="bad", problem=f"invalid field: {SECRET}")
+        request = ParsedRequest(fingerprint="bad", problem=f"invalid field: {SECRET}")
 
-        task = await engine.submit(Task(owner=owner, order=order))
+        task = await engine.submit(Task(owner=owner, request=request))
 
         assert (task.state, task.error) == (State.FAILED, "invalid field: [REDACTED]")
         assert SECRET not in (await engine.get(owner, task.id)).model_dump_json()
@@ -139,8 +139,10 @@ class TestTasks:
         ids=len,
     )
     async def test_any_text_comes_back_unchanged(self, engine, text):
-        order = ParsedRequest(fingerprint="odd", problem=text, params={text: text})
-        task = Task(owner=text[:50], id=text, context_id=text, order=order, origin={"text": text})
+        request = ParsedRequest(fingerprint="odd", problem=text, params={text: text})
+        task = Task(
+            owner=text[:50], id=text, context_id=text, request=request, origin={"text": text}
+        )
 
         accepted = await engine.submit(task)
 
@@ -292,24 +294,26 @@ class TestTasks:
         assert max(working()) == 2
 
     async def test_a_task_that_needs_input_runs_when_it_has_it(self, engine, job, owner):
-        asked = await run(engine, Task(owner=owner, order=NEEDS_INPUT))
+        asked = await run(engine, Task(owner=owner, request=NEEDS_INPUT))
         assert (asked.state, asked.error) == (State.INPUT_REQUIRED, "which job?")
         again = await engine.resume(owner, asked.id, NEEDS_INPUT, {"turn": 2})
         assert again.state is State.INPUT_REQUIRED
 
-        quota, order = Quota(), job("answered").order
-        done = await settle(engine, await engine.resume(owner, asked.id, order, {"turn": 3}, quota))
+        quota, request = Quota(), job("answered").request
+        done = await settle(
+            engine, await engine.resume(owner, asked.id, request, {"turn": 3}, quota)
+        )
 
         assert (done.state, done.error, done.origin) == (State.COMPLETED, None, {"turn": 3})
         with pytest.raises(TaskConflict, match="no more input"):
-            await engine.resume(owner, asked.id, order, {}, quota)
+            await engine.resume(owner, asked.id, request, {}, quota)
         with pytest.raises(TaskNotFound):
-            await engine.resume(owner, "unknown", order, {}, quota)
+            await engine.resume(owner, "unknown", request, {}, quota)
         assert quota.charges == 1
 
     async def test_one_task_too_many_awaiting_input_ends_the_oldest(self, engine, owner):
         for number in range(MAX_AWAITING_INPUT + 1):
-            await engine.submit(Task(owner=owner, id=str(number), order=NEEDS_INPUT))
+            await engine.submit(Task(owner=owner, id=str(number), request=NEEDS_INPUT))
 
         waiting = await engine.list(owner, TaskQuery(state=State.INPUT_REQUIRED))
 
@@ -334,7 +338,7 @@ class TestLimits:
         assert "TASK_TIMEOUT_SECONDS" in done.error
 
     async def test_input_that_never_comes_fails_the_task(self, engine, owner):
-        task = await engine.submit(Task(owner=owner, order=NEEDS_INPUT))
+        task = await engine.submit(Task(owner=owner, request=NEEDS_INPUT))
 
         await eventually(lambda: engine_says(engine, task, State.FAILED))
 

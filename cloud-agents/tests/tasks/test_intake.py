@@ -64,11 +64,11 @@ def test_the_object_is_found_in_prose(read, text):
 def test_a_repository_on_another_site_is_not_taken_for_ours(agent_id, url):
     agent = build_agent(agent_id, Settings(github_api_url="https://git.example/api/v3"))
 
-    def order(host):
+    def request(host):
         fields = {"repo_name": url.format(host), "issue_number": 42, "pr_number": 57}
         return parse_request(agent, [fields])
 
-    assert order("git.example").params["repo_name"] == "acme/api"
+    assert request("git.example").params["repo_name"] == "acme/api"
     assert "repo_name: is not on git.example" in order("github.com").problem
 
 
@@ -77,8 +77,8 @@ def test_a_data_part_beside_prose_is_the_task(read):
 
 
 def test_raw_newlines_inside_a_value_are_kept(read):
-    order = read('{"repo_name": "acme/api", "issue_number": 42, "issue_body": "one\n\ttwo"}')
-    assert order.params["issue_body"] == "one\n\ttwo"
+    request = read('{"repo_name": "acme/api", "issue_number": 42, "issue_body": "one\n\ttwo"}')
+    assert request.params["issue_body"] == "one\n\ttwo"
 
 
 @pytest.mark.parametrize(
@@ -111,10 +111,10 @@ def test_raw_newlines_inside_a_value_are_kept(read):
     ids=lambda value: value[-40:],
 )
 def test_doubtful_input_runs_nothing_and_names_the_cause(read, text, named):
-    order = read(text, ask=True)
+    request = read(text, ask=True)
     assert named in order.problem
-    assert not order.needs_input
-    assert not order.params
+    assert not request.needs_input
+    assert not request.params
 
 
 def test_a_merge_may_be_fenced(read):
@@ -127,8 +127,8 @@ def test_a_link_in_prose_stands_for_the_task(read):
 
 
 def test_prose_that_asks_for_a_merge_starts_nothing(read):
-    order = read("Merge https://github.com/acme/api/pull/7", ask=True)
-    assert order.needs_input
+    request = read("Merge https://github.com/acme/api/pull/7", ask=True)
+    assert request.needs_input
     assert '"merge"' in order.problem
 
 
@@ -151,8 +151,8 @@ pasted = st.lists(st.sampled_from(FRAGMENTS).map(lambda s: s.replace("acme", "ev
 
 @given(pasted)
 def test_text_pasted_unescaped_into_a_template_never_redirects_the_task(read, body):
-    order = read(f'{FIX[:-1]}, "issue_body": "{body}"}}')
-    assert order.problem or (order.skill_id, order.params["repo_name"]) == (
+    request = read(f'{FIX[:-1]}, "issue_body": "{body}"}}')
+    assert request.problem or (request.skill_id, request.params["repo_name"]) == (
         "coder-implement-fix",
         "acme/api",
     )

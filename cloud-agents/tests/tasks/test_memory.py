@@ -56,7 +56,7 @@ AGENT = Agent(id="test", name="Test", description="", skills=[SKILL], concurrenc
 
 
 def job(name, owner="me", **params):
-    return Task(owner=owner, id=name, order=parse_request(AGENT, [{"name": name, **params}]))
+    return Task(owner=owner, id=name, request=parse_request(AGENT, [{"name": name, **params}]))
 
 
 async def finish_unfetched(engine, task):
@@ -121,7 +121,7 @@ async def test_one_owner_cannot_push_out_the_results_of_another(engine):
 async def test_tasks_that_wait_for_input_take_no_slot_and_are_bounded(engine):
     question = parse_request(AGENT, ["Hello"], ask=True)
     for _ in range(5 * MAX_AWAITING_INPUT):
-        await engine.submit(Task(owner="me", order=question))
+        await engine.submit(Task(owner="me", request=question))
     assert (await engine.list("me", TaskQuery())).total <= 2 * MAX_AWAITING_INPUT + 1
     assert (await settle(engine, await engine.submit(job("real")))).state is State.COMPLETED
 

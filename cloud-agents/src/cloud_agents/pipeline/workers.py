@@ -44,7 +44,7 @@ async def in_process(agent: Agent, settings: Settings) -> AsyncIterator[Worker]:
             order = parse_request(agent, [dict(params)])
             if order.problem:
                 raise AgentError(order.problem)
-            task = await engine.submit(Task(owner="local", order=order))
+            task = await engine.submit(Task(owner="local", request=order))
             task = await settle(engine, task, on_step)
             return Report(task.result or {}, task.detail, task.error)
 

@@ -46,7 +46,7 @@ class Call:
         return self.caller.workspace
 
     def saw(self, task: Task) -> Task:
-        self.task, self.task_id, self.skill_id = task, task.id, task.order.skill_id
+        self.task, self.task_id, self.skill_id = task, task.id, task.request.skill_id
         self.outcome = None
         return task
 

@@ -86,7 +86,7 @@ class Desk:
         admit = self._admission(call, order)
         ids: dict[str, Any] = {"id": task_id, "context_id": context_id}
         chosen = {name: value for name, value in ids.items() if value}
-        task = Task(owner=call.workspace, order=order, origin=origin or {}, **chosen)
+        task = Task(owner=call.workspace, request=order, origin=origin or {}, **chosen)
         return call.saw(await self._engine.submit(task, admit))
 
     async def resume(

@@ -51,7 +51,7 @@ class TaskReport(BaseModel):
     def of(cls, task: Task) -> Self:
         return cls(
             task_id=task.id,
-            skill_id=task.order.skill_id,
+            skill_id=task.request.skill_id,
             state=task.state,
             created_at=task.created_at,
             updated_at=task.updated_at,

@@ -85,11 +85,11 @@ class Engine(Protocol):
         self,
         owner: str,
         task_id: str,
-        order: ParsedRequest,
+        request: ParsedRequest,
         origin: dict[str, Any],
         admit: Admission | None = None,
     ) -> Task:
-        """Give a task that is `input-required` a new order and origin."""
+        """Give a task that is `input-required` a new request and origin."""
 
     async def get(self, owner: str, task_id: str) -> Task: ...
 

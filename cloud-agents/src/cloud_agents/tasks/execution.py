@@ -98,8 +98,8 @@ class Execution:
     async def _run_skill(self) -> dict[str, Any]:
         current_task_id.set(self._task.id)
         try:
-            request = self._skill.input.model_validate(self._task.order.params)
-            result = await self._skill.run(request, self._context)
+            params = self._skill.input.model_validate(self._task.request.params)
+            result = await self._skill.run(params, self._context)
         except Exception as error:  # noqa: BLE001 - whatever a skill raises, its task must end
             state, reason = self._stopped or (State.FAILED, failure_reason(error, self._settings))
             return {"state": state, "error": reason}

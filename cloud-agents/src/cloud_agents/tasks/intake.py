@@ -1,4 +1,4 @@
-"""Turns what a caller sent into an order: a skill and its valid parameters."""
+"""Turns what a caller sent into a request: a skill and its valid parameters."""
 
 import hashlib
 import json
@@ -27,14 +27,14 @@ def parse_request(
 ) -> ParsedRequest:
     """Read a message: a `str` is a text part, and anything else a data part's value.
 
-    Bad input gives an order with a `problem`. With `ask`, prose that holds no task gives one
+    Bad input gives a request with a `problem`. With `ask`, prose that holds no task gives one
     that `needs_input`. A `skill_id` picks the skill, which is otherwise the input's to pick.
     """
     skill = None
     try:
         skills = _candidates(agent, skill_id)
         skill, found = _task_in(parts, skills)
-        params = _validated(skill, found, agent.github_host)
+        params = _validated(skill, found, agent.validation_context)
     except BadInput as problem:
         return ParsedRequest(
             fingerprint=_digest([skill_id, ascii(list(parts))]),
@@ -102,18 +102,18 @@ def _skill_for(task: dict[str, Any], skills: Sequence[AnySkill]) -> AnySkill:
     raise BadInput(f"invalid field action: {_quoted(action)} is not one of {known}")
 
 
-def _validated(skill: AnySkill, found: Found, github_host: str | None) -> dict[str, Any]:
+def _validated(skill: AnySkill, found: Found, context: object) -> dict[str, Any]:
     if skill.irreversible and not found.alone:
         raise BadInput(f"to {skill.action}, the whole text must be one JSON object, with no prose")
     for name in skill.input.model_fields:
-        # JSON can spell it, and neither git, GitHub nor a database takes it.
+        # JSON can spell it, and neither git, an API nor a database accepts it.
         if _HALF_A_CHARACTER.search(json.dumps(found.value.get(name), ensure_ascii=False)):
             raise BadInput(f"invalid field {name}: it holds half a character, as cut text may")
     try:
-        request: BaseModel = skill.input.model_validate(found.value, context=github_host)
+        params: BaseModel = skill.input.model_validate(found.value, context=context)
     except ValidationError as error:
         raise BadInput(_named_fields(error)) from None
-    return request.model_dump(mode="json")
+    return params.model_dump(mode="json")
 
 
 def _named_fields(error: ValidationError) -> str:

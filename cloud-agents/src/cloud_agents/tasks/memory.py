@@ -59,28 +59,28 @@ class MemoryEngine:
         ring = self._rings[task.owner]
         async with ring.admitting:
             if known := ring.find(task.id):
-                if known.task.order.fingerprint != task.order.fingerprint:
+                if known.task.request.fingerprint != task.request.fingerprint:
                     raise TaskConflict(f"task {task.id} exists with other input: use a new id")
                 return known.fetch()
             if ring.was_evicted(task.id):
                 raise TaskConflict(f"task {task.id} has run, and its result is no longer kept")
-            await self._make_way(ring, task.order, admit)
+            await self._make_way(ring, task.request, admit)
             return self._accept(ring, Entry(task), task)
 
     async def resume(
         self,
         owner: str,
         task_id: str,
-        order: ParsedRequest,
+        request: ParsedRequest,
         origin: dict[str, Any],
         admit: Admission | None = None,
     ) -> Task:
         entry, ring = self._entry(owner, task_id), self._rings[owner]
         async with ring.admitting:
             _require_awaiting_input(entry.task)
-            await self._make_way(ring, order, admit)
+            await self._make_way(ring, request, admit)
             _require_awaiting_input(entry.task)  # it may have been canceled meanwhile
-            return self._accept(ring, entry, entry.task.changed(order=order, origin=origin))
+            return self._accept(ring, entry, entry.task.changed(request=request, origin=origin))
 
     async def get(self, owner: str, task_id: str) -> Task:
         return self._entry(owner, task_id).fetch()
@@ -125,8 +125,8 @@ class MemoryEngine:
             return entry
         raise TaskNotFound(f"task {task_id} was not found")
 
-    async def _make_way(self, ring: Ring, order: ParsedRequest, admit: Admission | None) -> None:
-        if not order.needs_input:
+    async def _make_way(self, ring: Ring, request: ParsedRequest, admit: Admission | None) -> None:
+        if not request.needs_input:
             ring.require_room()
         if admit:
             await admit()
@@ -134,19 +134,19 @@ class MemoryEngine:
             raise EngineUnavailable("the server is stopping: send the task again")
 
     def _accept(self, ring: Ring, entry: Entry, task: Task) -> Task:
-        if problem := task.order.problem:
-            order = task.order.model_copy(update={"problem": self._settings.redactor(problem)})
-            task = task.changed(order=order)
+        if problem := task.request.problem:
+            request = task.request.model_copy(update={"problem": self._settings.redactor(problem)})
+            task = task.changed(request=request)
         if entry.driver:
             entry.driver.cancel()
         entry.publish(task.accepted())
-        if task.order.needs_input:
+        if task.request.needs_input:
             self._start(entry, self._expire(entry))
             for oldest in ring.hold(entry):
                 self._end(oldest, State.FAILED, "too many newer tasks are waiting for input")
         else:
             ring.seat(entry)
-            if problem is None and (skill := self._agent.skill(task.order.skill_id or "")):
+            if problem is None and (skill := self._agent.skill(task.request.skill_id or "")):
                 self._start(entry, self._drive(entry, skill))
         return entry.fetch()
 
@@ -172,7 +172,7 @@ class MemoryEngine:
         try:
             async with AsyncExitStack() as held:
                 async with waiting:
-                    name = await skill.lock(skill.input.model_validate(entry.task.order.params))
+                    name = await skill.lock(skill.input.model_validate(entry.task.request.params))
                     # The lock first, so that a task which waits for another takes no worker.
                     await held.enter_async_context(self._locks.setdefault(name, asyncio.Lock()))
                     await held.enter_async_context(self._workers)

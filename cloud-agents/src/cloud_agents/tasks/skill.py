@@ -37,7 +37,7 @@ class TaskContext:
     async def point_of_no_return(self) -> None:
         """From here on, neither a cancel nor the timeout stops the skill.
 
-        A skill calls this just before its first write to the forge, so that the write finishes
+        A skill calls this just before its first write to another system, so that the write finishes
         and is reported. All that follows must end by itself, soon.
         """
         if self.before_writing:
@@ -95,7 +95,7 @@ class Skill(Generic[In, Out]):
     """Safe to run again from the start. Raises `AgentError` when there can be no result."""
     uses_model: bool
     resource: Callable[[In], str]
-    """What the input asks to work on, for access policies: the repository's name."""
+    """What the input asks to work on, as access policies name it."""
     lock: Callable[[In], Awaitable[str]]
     """Tasks whose locks have the same name run one after another."""
     irreversible: bool = False
@@ -115,8 +115,8 @@ class Agent:
     """Tasks at once, unless `MAX_CONCURRENT_TASKS` says otherwise."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """Measured at start and shown in health, such as which sandbox is in force."""
-    github_host: str | None = None
-    """The only site on which an input's repository URL may be. None: any."""
+    validation_context: object = None
+    """Passed to the validators of the skills' inputs, as the pydantic validation context."""
 
     def skill(self, skill_id: str) -> Skill[Any, Any] | None:
         return next((skill for skill in self.skills if skill.id == skill_id), None)

@@ -58,7 +58,7 @@ class Task(BaseModel):
     owner: str
     id: str = Field(default_factory=lambda: f"task-{uuid4()}")
     context_id: str = Field(default_factory=lambda: f"ctx-{uuid4()}")
-    order: ParsedRequest
+    request: ParsedRequest
     origin: dict[str, Any] = {}
     """JSON that the door wants back, such as its dialect and the messages. Engines only keep it."""
     state: State = State.SUBMITTED
@@ -87,11 +87,11 @@ class Task(BaseModel):
         return cast(View, views[view])
 
     def accepted(self) -> Self:
-        """The task in the state that its order gives it."""
-        if self.order.problem is None:
+        """The task in the state that its request gives it."""
+        if self.request.problem is None:
             return self.changed(state=State.SUBMITTED, error=None)
-        state = State.INPUT_REQUIRED if self.order.needs_input else State.FAILED
-        return self.changed(state=state, error=self.order.problem)
+        state = State.INPUT_REQUIRED if self.request.needs_input else State.FAILED
+        return self.changed(state=state, error=self.request.problem)
 
     def with_step(self, step: str) -> Self:
         return self.changed(steps=(*self.steps, step)[-KEPT_STEPS:], step_count=self.step_count + 1)

@@ -139,7 +139,7 @@ async def test_a_database_of_an_earlier_release_opens_and_its_work_goes_on(dump,
     puppet.open("go")
 
     async with engine_on(url, puppet.agent, audit_retention_days=36500) as engine:
-        await engine.resume(OWNER, "asking", puppet.task("asking").order, {})
+        await engine.resume(OWNER, "asking", puppet.task("asking").request, {})
         tasks = (await engine.list(OWNER, TaskQuery())).tasks
         ended = {task.id: await settle(engine, task) for task in tasks}
         assert await engine.submit(puppet.task("done", "say hello")) == ended["done"]

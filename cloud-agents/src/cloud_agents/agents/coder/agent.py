@@ -91,7 +91,7 @@ def build_coder(settings: Settings, forge: Forge, model: Model, sandbox: Sandbox
         skills=(fix, merge, revise),
         concurrency=2,
         facts={"sandbox": services.sandbox.kind},
-        github_host=settings.github_host,
+        validation_context=settings.github_host,
     )
 
 

@@ -51,7 +51,7 @@ def build_reviewer(
         description="Judges a pull request against numbered conventions, with checked findings.",
         skills=(skill,),
         concurrency=16,
-        github_host=settings.github_host,
+        validation_context=settings.github_host,
     )
 
 

@@ -47,5 +47,5 @@ def _as_one(agents: Sequence[Agent]) -> Agent:
         description=" ".join(agent.description for agent in agents),
         skills=[skill for agent in agents for skill in agent.skills],
         concurrency=min(agent.concurrency for agent in agents),
-        github_host=agents[0].github_host,
+        validation_context=agents[0].validation_context,
     )

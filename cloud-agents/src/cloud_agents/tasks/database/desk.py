@@ -31,10 +31,10 @@ class Desk:
     def check_new(self, connection: sa.Connection, task: Task) -> Task | None:
         """The task that this is a resend of, or None if it is new and there is room for it."""
         if known := self._rows.find(connection, self._key(task.owner, task.id)):
-            if known.task.order.fingerprint != task.order.fingerprint:
+            if known.task.request.fingerprint != task.request.fingerprint:
                 raise TaskConflict(f"task {task.id} exists with other input: use a new id")
             return known.task
-        self._require_room(connection, task.owner, task.order)
+        self._require_room(connection, task.owner, task.request)
         return None
 
     def submit(self, connection: sa.Connection, task: Task, lock: str | None) -> Task:
@@ -48,18 +48,18 @@ class Desk:
         return task
 
     def check_resumable(
-        self, connection: sa.Connection, owner: str, task_id: str, order: ParsedRequest
+        self, connection: sa.Connection, owner: str, task_id: str, request: ParsedRequest
     ) -> Task:
         task = self.get(connection, owner, task_id).task
         if task.state is not State.INPUT_REQUIRED:
             raise TaskConflict(f"task {task.id} is {task.state}, and takes no more input")
-        self._require_room(connection, owner, order)
+        self._require_room(connection, owner, request)
         return task
 
     def resume(self, connection: sa.Connection, task: Task, lock: str | None) -> Task:
         take_turns(connection, task.owner)
         self.get(connection, task.owner, task.id, to_change=True)
-        self.check_resumable(connection, task.owner, task.id, task.order)
+        self.check_resumable(connection, task.owner, task.id, task.request)
         task, values = self._accept(connection, task, lock)
         self._rows.update(connection, tasks.c.key == self._key(task.owner, task.id), **values)
         return task
@@ -82,8 +82,8 @@ class Desk:
     def _having(self, owner: str, state: State) -> sa.ColumnElement[bool]:
         return self._rows.ours & (tasks.c.owner == owner) & (tasks.c.state == state.value)
 
-    def _require_room(self, connection: sa.Connection, owner: str, order: ParsedRequest) -> None:
-        if order.problem is not None:
+    def _require_room(self, connection: sa.Connection, owner: str, request: ParsedRequest) -> None:
+        if request.problem is not None:
             return
         most = self._settings.max_waiting_tasks
         if self._rows.count(connection, self._having(owner, State.SUBMITTED)) >= most:
@@ -95,9 +95,9 @@ class Desk:
     def _accept(
         self, connection: sa.Connection, task: Task, lock: str | None
     ) -> tuple[Task, dict[str, Any]]:
-        if problem := task.order.problem:
-            order = task.order.model_copy(update={"problem": self._settings.redactor(problem)})
-            task = task.changed(order=order)
+        if problem := task.request.problem:
+            request = task.request.model_copy(update={"problem": self._settings.redactor(problem)})
+            task = task.changed(request=request)
         task = task.accepted()
         if task.state.finished:
             return task, columns(task) | self._rows.finished()

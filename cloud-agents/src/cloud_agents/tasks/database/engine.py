@@ -48,7 +48,7 @@ class DurableEngine:
         async with self._one_at_a_time(task.owner, task.id):
             if known := await self._database.read(self._desk.check_new, task):
                 return known
-            lock = await self._admit(task.order, admit)
+            lock = await self._admit(task.request, admit)
             task = await self._database.write(self._desk.submit, task, lock)
         self._instance.queue.wake()
         return task
@@ -57,14 +57,14 @@ class DurableEngine:
         self,
         owner: str,
         task_id: str,
-        order: ParsedRequest,
+        request: ParsedRequest,
         origin: dict[str, Any],
         admit: Admission | None = None,
     ) -> Task:
         async with self._one_at_a_time(owner, task_id):
-            task = await self._database.read(self._desk.check_resumable, owner, task_id, order)
-            lock = await self._admit(order, admit)
-            task = task.changed(order=order, origin=origin)
+            task = await self._database.read(self._desk.check_resumable, owner, task_id, request)
+            lock = await self._admit(request, admit)
+            task = task.changed(request=request, origin=origin)
             task = await self._database.write(self._desk.resume, task, lock)
         self._instance.queue.wake()
         return task
@@ -105,15 +105,15 @@ class DurableEngine:
         """So that a resend which overtakes its original is not charged to the quota as well."""
         return self._admitting.setdefault(self._rows.key(owner, task_id), asyncio.Lock())
 
-    async def _admit(self, order: ParsedRequest, admit: Admission | None) -> str | None:
+    async def _admit(self, request: ParsedRequest, admit: Admission | None) -> str | None:
         """Let new work in, and return its lock if that can be had now."""
         if self._instance.stopping:
             raise EngineUnavailable("the server is stopping: send the task again")
         if admit:
             await admit()
-        if order.problem is None:
+        if request.problem is None:
             # Whatever goes wrong here, the worker meets again, and fails the task with.
             with suppress(Exception):
                 async with asyncio.timeout(_LOCK_SECONDS):
-                    return await lock_for(self._agent, order)
+                    return await lock_for(self._agent, request)
         return None

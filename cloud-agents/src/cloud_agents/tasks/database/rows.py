@@ -102,7 +102,9 @@ def digest(*texts: str) -> str:
 
 def columns(task: Task) -> dict[str, Any]:
     return (
-        {name: value for name, value in task if name != "order"} | dict(task.order) | report(task)
+        {name: value for name, value in task if name != "request"}
+        | dict(task.request)
+        | report(task)
     )
 
 
@@ -113,6 +115,8 @@ def report(task: Task) -> dict[str, Any]:
 
 
 def _stored(row: sa.RowMapping) -> Stored:
-    order = ParsedRequest(**{name: row[name] for name in ParsedRequest.model_fields})
-    task = Task(order=order, **{name: row[name] for name in Task.model_fields if name != "order"})
+    request = ParsedRequest(**{name: row[name] for name in ParsedRequest.model_fields})
+    task = Task(
+        request=request, **{name: row[name] for name in Task.model_fields if name != "request"}
+    )
     return Stored(task, **{name: row[name] for name in Stored.__annotations__ if name != "task"})

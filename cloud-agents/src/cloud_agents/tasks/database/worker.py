@@ -23,15 +23,15 @@ _SUSPECT_AFTER_TRIES = 2
 _SLOT_FREE_SECONDS = 0.02
 
 
-def skill_for(agent: Agent, order: ParsedRequest) -> Skill[Any, Any]:
-    if skill := agent.skill(order.skill_id or ""):
+def skill_for(agent: Agent, request: ParsedRequest) -> Skill[Any, Any]:
+    if skill := agent.skill(request.skill_id or ""):
         return skill
-    raise AgentError(f"this release of the agent has no skill {order.skill_id}")
+    raise AgentError(f"this release of the agent has no skill {request.skill_id}")
 
 
-async def lock_for(agent: Agent, order: ParsedRequest) -> str:
-    skill = skill_for(agent, order)
-    return digest(await skill.lock(skill.input.model_validate(order.params)))
+async def lock_for(agent: Agent, request: ParsedRequest) -> str:
+    skill = skill_for(agent, request)
+    return digest(await skill.lock(skill.input.model_validate(request.params)))
 
 
 @dataclass(kw_only=True)
@@ -81,11 +81,11 @@ class Worker:
             await patiently(lambda: self.database.write(claim.end, State.FAILED, reason))
 
     async def _advance(self, claim: Claim, stored: Stored) -> None:
-        skill = skill_for(self.agent, stored.task.order)
+        skill = skill_for(self.agent, stored.task.request)
         if stored.lock is None:
             try:
                 async with asyncio.timeout(self.settings.queue_timeout_seconds):
-                    lock = await lock_for(self.agent, stored.task.order)
+                    lock = await lock_for(self.agent, stored.task.request)
             except TimeoutError:
                 raise AgentError(queue_timeout(self.settings)) from None
             await patiently(lambda: self.database.write(claim.queue_behind, lock))
