@@ -69,7 +69,7 @@ def test_a_repository_on_another_site_is_not_taken_for_ours(agent_id, url):
         return parse_request(agent, [fields])
 
     assert request("git.example").params["repo_name"] == "acme/api"
-    assert "repo_name: is not on git.example" in order("github.com").problem
+    assert "repo_name: is not on git.example" in request("github.com").problem
 
 
 def test_a_data_part_beside_prose_is_the_task(read):
@@ -112,7 +112,7 @@ def test_raw_newlines_inside_a_value_are_kept(read):
 )
 def test_doubtful_input_runs_nothing_and_names_the_cause(read, text, named):
     request = read(text, ask=True)
-    assert named in order.problem
+    assert named in request.problem
     assert not request.needs_input
     assert not request.params
 
@@ -129,7 +129,7 @@ def test_a_link_in_prose_stands_for_the_task(read):
 def test_prose_that_asks_for_a_merge_starts_nothing(read):
     request = read("Merge https://github.com/acme/api/pull/7", ask=True)
     assert request.needs_input
-    assert '"merge"' in order.problem
+    assert '"merge"' in request.problem
 
 
 def test_only_a_caller_that_can_answer_is_asked_for_input(read):
