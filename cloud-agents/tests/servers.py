@@ -34,12 +34,14 @@ def started_at(record):
 
 
 @contextmanager
-def serving(agent, settings):
-    """The URL of a real server in a thread of this process."""
-    from cloud_agents.server.app import create_app
-    from cloud_agents.server.serve import Server, listen
+def serving(agent, settings, engine=None):
+    """The URL of a real server in a thread of this process. `engine` is a class of engine."""
+    from cloud_agents.factory import open_engine
+    from cloud_agents.server.app import Server, create_app, listen
 
-    server = Server(create_app(agent, settings))
+    server = Server(
+        create_app(agent, settings, lambda agent: (engine or open_engine)(agent, settings))
+    )
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

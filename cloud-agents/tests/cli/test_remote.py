@@ -4,14 +4,14 @@ import pytest
 
 from cli.command import cloud_agents
 from client.others import RevkaOnly
-from server.toy import BROKEN, HELD, QUICK, RESULT, toy_server
+from server.sample import BROKEN, HELD, QUICK, RESULT, sample_server
 from standins.loopback import free_port
 
 TOKEN = "an-application-token"
 
 
 def test_a_task_is_sent_listed_watched_and_canceled():
-    with toy_server(auth_token=TOKEN) as url:
+    with sample_server(auth_token=TOKEN) as url:
 
         def call(*args, **options):
             return cloud_agents(*args, "--json", "--auth-token", TOKEN, **options)
@@ -62,13 +62,13 @@ def test_a_port_that_cannot_be_is_named():
 
 def test_a_card_that_leads_nowhere_is_named():
     elsewhere = f"http://127.0.0.1:{free_port()}"
-    with toy_server(public_base_url=elsewhere) as url:
+    with sample_server(public_base_url=elsewhere) as url:
         assert f"cannot reach {elsewhere}" in cloud_agents("task", "list", url).err
 
 
 def test_a_policys_refusal_does_not_blame_the_token(tmp_path):
     (tmp_path / "policy.toml").write_text('[workspaces.a]\nrepositories = ["*"]\nskills = ["*"]\n')
-    with toy_server(auth_token=TOKEN, access_policy_file=tmp_path / "policy.toml") as url:
+    with sample_server(auth_token=TOKEN, access_policy_file=tmp_path / "policy.toml") as url:
         said = cloud_agents("task", "list", url, "--auth-token", TOKEN).err
     assert "403" in said
     assert "--auth-token" not in said

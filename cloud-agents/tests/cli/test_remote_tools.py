@@ -8,7 +8,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from client.others import RevkaOnly
-from server.toy import QUICK, RESULT, toy_server
+from server.sample import QUICK, RESULT, sample_server
 from servers import COMMAND
 from standins.loopback import Response
 
@@ -25,7 +25,7 @@ async def test_another_agent_is_called_and_no_token_reaches_the_log(tmp_path):
         steps.append(step)
 
     with (
-        toy_server(auth_token=TOKEN) as url,
+        sample_server(auth_token=TOKEN) as url,
         RevkaOnly() as rude,
         (tmp_path / "log").open("w") as log,
     ):

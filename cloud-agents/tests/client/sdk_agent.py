@@ -13,7 +13,7 @@ from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface, Part
 from starlette.applications import Starlette
 
-from cloud_agents.server.serve import listen
+from cloud_agents.server.app import listen
 from servers import until
 
 

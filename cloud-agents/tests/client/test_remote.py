@@ -15,7 +15,7 @@ from cloud_agents.client.dialects import Outgoing
 from cloud_agents.client.remote import open_agent
 from cloud_agents.pipeline.workers import over_a2a
 from cloud_agents.server.signing import new_key
-from server.toy import BROKEN, HELD, QUICK, RESULT, toy_server
+from server.sample import BROKEN, HELD, QUICK, RESULT, sample_server
 from standins.loopback import Response
 
 ANYONE = ClientAuth()
@@ -38,7 +38,7 @@ async def test_a_task_is_followed_live_to_its_result():
         steps.append(step)
         release.set()
 
-    with toy_server(release, auth_token=TOKEN) as url:
+    with sample_server(release, auth_token=TOKEN) as url:
         async with open_agent(url, ClientAuth(auth_token=TOKEN)) as agent:
             task = await agent.watch(await agent.tasks.send(message(HELD)), on_step)
     assert steps == ["Reading", "Judging"]
@@ -47,7 +47,7 @@ async def test_a_task_is_followed_live_to_its_result():
 
 
 async def test_tasks_are_listed_canceled_and_continued():
-    with toy_server() as url:
+    with sample_server() as url:
         async with open_agent(url, ANYONE) as agent:
             held = await agent.tasks.send(message(HELD, context_id="mine"))
             broken = await agent.watch(await agent.tasks.send(message(BROKEN)), AsyncMock())
@@ -65,7 +65,7 @@ async def test_tasks_are_listed_canceled_and_continued():
 
 
 async def test_a_missing_token_is_named():
-    with toy_server(auth_token=TOKEN) as url:
+    with sample_server(auth_token=TOKEN) as url:
         async with open_agent(url, ANYONE) as agent:
             with pytest.raises(RemoteError, match=r"401.*--auth-token"):
                 await agent.tasks.send(message(QUICK))
@@ -88,7 +88,7 @@ async def test_an_agent_that_speaks_only_revkas_dialect_works():
 
 
 async def test_our_own_server_answers_a_0_3_card_too():
-    with toy_server() as url, RevkaOnly(url=url, protocolVersion="0.3.0") as directory:
+    with sample_server() as url, RevkaOnly(url=url, protocolVersion="0.3.0") as directory:
         async with open_agent(directory.url, ANYONE) as agent:
             task = await agent.watch(await agent.tasks.send(message(QUICK)), AsyncMock())
     assert json.loads(task.text) == RESULT
@@ -132,7 +132,7 @@ async def test_a_card_cannot_send_credentials_to_another_origin():
 def signed():
     """Our own signed card, and its keys."""
     key = new_key("ES256").decode()
-    with toy_server(card_signing_key=key, public_base_url="https://agent.example") as url:
+    with sample_server(card_signing_key=key, public_base_url="https://agent.example") as url:
         paths = ("agent-card.json", "jwks.json")
         return [httpx.get(f"{url}/.well-known/{path}").json() for path in paths]
 

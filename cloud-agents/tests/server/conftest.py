@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from server.issuer import Issuer
-from server.toy import toy_server
+from server.sample import sample_server
 from servers import started_at
 
 
@@ -17,7 +17,7 @@ def release():
 
 @pytest.fixture
 def url(release):
-    with toy_server(release) as url:
+    with sample_server(release) as url:
         yield url
 
 

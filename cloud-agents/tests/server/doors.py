@@ -21,7 +21,7 @@ def v1(task):
 
 
 def skill(task):
-    return f"toy-{task.get('action', 'review')}"
+    return f"sample-{task.get('action', 'review')}"
 
 
 def plain(task):

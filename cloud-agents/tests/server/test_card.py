@@ -16,7 +16,7 @@ from cloud_agents.errors import AgentError
 from cloud_agents.server.app import create_app
 from cloud_agents.server.signing import new_key
 from cloud_agents.settings import Settings
-from server.toy import QUICK, RESULT, toy_agent, toy_server
+from server.sample import QUICK, RESULT, in_memory, sample_agent, sample_server
 
 PUBLIC = "https://agent.example"
 
@@ -29,7 +29,7 @@ def verify(card, jwks):
 
 
 def published(web, **settings):
-    with toy_server(public_base_url=f"{PUBLIC}/", **settings) as url:
+    with sample_server(public_base_url=f"{PUBLIC}/", **settings) as url:
         card = web.get(f"{url}/.well-known/agent.json", headers={"Host": "other.example"}).json()
         return card, web.get(f"{url}/.well-known/jwks.json").json()
 
@@ -45,9 +45,9 @@ def test_the_card_tells_schemas_auth_issuer_and_time(web, issuer):
     card, _ = published(web, **issuer.settings)
     schemas, issuance = (extension["params"] for extension in card["capabilities"]["extensions"])
 
-    validate(QUICK, schemas["toy-review"]["input"])
-    validate(RESULT, schemas["toy-review"]["output"])
-    assert schemas["toy-merge"]["input"]["required"] == ["repo_name", "pr_number"]
+    validate(QUICK, schemas["sample-review"]["input"])
+    validate(RESULT, schemas["sample-review"]["output"])
+    assert schemas["sample-merge"]["input"]["required"] == ["repo_name", "pr_number"]
     assert issuance["issuer"] == card["url"] == PUBLIC
     assert datetime.fromisoformat(issuance["issuedAt"]).tzinfo
     assert card["security"] == [{"jwt": []}]
@@ -95,4 +95,4 @@ def test_during_a_rotation_old_and_new_cards_verify(web):
 )
 def test_signing_that_would_prove_nothing_stops_the_start(key, url, named):
     with pytest.raises(AgentError, match=named):
-        create_app(toy_agent(), Settings(card_signing_key=key(), public_base_url=url))
+        create_app(sample_agent(), Settings(card_signing_key=key(), public_base_url=url), in_memory)

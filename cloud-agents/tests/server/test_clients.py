@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from cloud_agents.server.signing import new_key
-from server import toy
-from server.toy import RESULT
+from server import sample
+from server.sample import RESULT
 from servers import server_process
 from standins.loopback import free_port
 
@@ -42,7 +42,7 @@ def signed():
         "CARD_SIGNING_KEY": new_key("ES256").decode(),
         "AUTH_TOKEN": TOKEN,
     }
-    with server_process("toy", env, command=[sys.executable, toy.__file__]) as server:
+    with server_process("sample", env, command=[sys.executable, sample.__file__]) as server:
         yield server.url
 
 
@@ -71,7 +71,7 @@ async def test_adks_remote_agent_is_asked_for_input_and_gets_the_result(url):
     from google.adk.agents.remote_a2a_agent import RemoteA2aAgent
     from google.adk.runners import InMemoryRunner
 
-    remote = RemoteA2aAgent(name="toy", agent_card=f"{url}/.well-known/agent-card.json")
+    remote = RemoteA2aAgent(name="sample", agent_card=f"{url}/.well-known/agent-card.json")
     runner = InMemoryRunner(remote)
 
     async def say(text):

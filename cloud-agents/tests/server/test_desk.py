@@ -2,24 +2,22 @@
 
 import pytest
 
-from cloud_agents.server import desk
 from cloud_agents.tasks.engine import EngineUnavailable
 from cloud_agents.tasks.memory import MemoryEngine
 from server.doors import STARTS
-from server.toy import QUICK, toy_server
+from server.sample import QUICK, sample_server
 
 PASSWORD = "the-databases-password"
 
 
 @pytest.fixture
-def answers_when(monkeypatch, web):
+def answers_when(web):
     def answers(error):
         class Failing(MemoryEngine):
             async def submit(self, task, admit=None):
                 raise error
 
-        monkeypatch.setattr(desk, "open_engine", Failing)
-        with toy_server(github_token=PASSWORD) as url:
+        with sample_server(engine=Failing, github_token=PASSWORD) as url:
             knocks = [start(QUICK) for start in STARTS.values()]
             return [web.post(url + path, json=body, headers=head) for _, path, body, head in knocks]
 

@@ -9,13 +9,13 @@ import pytest
 
 from server.doors import REACHES, STARTS
 from server.issuer import Issuer
-from server.toy import HELD, toy_server
+from server.sample import HELD, sample_server
 from servers import Revka, until
 
 POLICY = """
 [workspaces."*"]
 repositories = ["acme/*"]
-skills = ["toy-review"]
+skills = ["sample-review"]
 """
 TASK = {"repo_name": "Acme/API", "pr_number": 57}
 
@@ -53,7 +53,7 @@ def house(tmp_path_factory):
     policy.write_text(POLICY)
     with (
         Issuer() as issuer,
-        toy_server(**issuer.settings, access_policy_file=policy, model_tasks_per_day=1) as url,
+        sample_server(**issuer.settings, access_policy_file=policy, model_tasks_per_day=1) as url,
     ):
         yield House(url, issuer)
 
@@ -77,7 +77,7 @@ def test_who_may_start_a_task(house, web, audit, door):
 
     records = until(lambda: len(audit()) >= 8 and audit())
     assert sorted("denial" in record for record in records) == [False] * 2 + [True] * 6
-    assert sum(record.get("skill") == "toy-review" for record in records) == 4
+    assert sum(record.get("skill") == "sample-review" for record in records) == 4
     [task] = Revka(house.url, token).list()
     assert task["id"] in [record.get("task_id") for record in records]
 
@@ -103,7 +103,7 @@ def test_who_may_reach_a_task(house, web, door):
 
 
 def test_workspaces_share_neither_ids_nor_room(issuer):
-    with toy_server(**issuer.settings, max_tasks=2) as url:
+    with sample_server(**issuer.settings, max_tasks=2) as url:
         acme, beta = (Revka(url, issuer.token(ws=name)) for name in ("acme", "beta"))
         kept = acme.wait(acme.send(TASK, id="same")["id"])
 

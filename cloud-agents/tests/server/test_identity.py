@@ -9,7 +9,7 @@ from cloud_agents.errors import AgentError
 from cloud_agents.server.app import create_app
 from cloud_agents.settings import Settings
 from server.issuer import AUDIENCE
-from server.toy import QUICK, toy_agent, toy_server
+from server.sample import QUICK, in_memory, sample_agent, sample_server
 from servers import Revka, until
 from standins.loopback import Response
 
@@ -19,7 +19,7 @@ def status(url, token):
 
 
 def test_a_fixed_token_and_jwts_work_side_by_side(issuer, web):
-    with toy_server(**issuer.settings, auth_token="the-right-token\n") as url:
+    with sample_server(**issuer.settings, auth_token="the-right-token\n") as url:
         assert status(url, "the-right-token") == status(url, issuer.token()) == 200
         assert status(url, "the-wrong-token") == 401
         for headers in (
@@ -37,7 +37,7 @@ def test_the_workspace_is_the_ws_claim_else_the_group_path_else_the_subject(issu
         ({"groups": ["/teams/acme/dev", "/everyone", "admins"]}, "acme/dev"),
         ({"groups": ["/teamsters"], "aud": ["account", AUDIENCE]}, "ci"),
     ]
-    with toy_server(**issuer.settings, auth_group_prefix="/teams") as url:
+    with sample_server(**issuer.settings, auth_group_prefix="/teams") as url:
         for claims, _ in cases:
             assert status(url, issuer.token(**claims)) == 200
         torn = Revka(url, issuer.token(groups=["/teams/a", "/teams/b"])).post("tasks/list", {})
@@ -63,13 +63,13 @@ def test_tokens_that_prove_nothing_are_refused(issuer):
         issuer.token(ws=["a", "b"]),
         "a.b.c",
     ]
-    with toy_server(**issuer.settings) as url:
+    with sample_server(**issuer.settings) as url:
         assert [status(url, token) for token in tokens] == [401] * len(tokens)
         assert status(url, issuer.token()) == 200
 
 
 def test_keys_are_cached_and_a_new_one_is_found(issuer):
-    with toy_server(**issuer.settings) as url:
+    with sample_server(**issuer.settings) as url:
         old = issuer.token()
         assert [status(url, old) for _ in range(3)] == [200] * 3
         assert issuer.fetches == 1
@@ -82,7 +82,7 @@ def test_keys_are_cached_and_a_new_one_is_found(issuer):
 @pytest.mark.parametrize("outage", [Response(status=500), Response(b"<html>"), Response({})])
 def test_an_outage_of_the_provider_is_not_the_callers_fault(issuer, outage):
     issuer.outage = outage
-    with toy_server(**issuer.settings) as url:
+    with sample_server(**issuer.settings) as url:
         assert status(url, issuer.token()) == 503
 
 
@@ -100,15 +100,15 @@ def test_an_outage_of_the_provider_is_not_the_callers_fault(issuer, outage):
     ],
 )
 def test_a_web_page_cannot_drive_a_loopback_server(web, headers, expected):
-    with toy_server(public_base_url="https://agent.example") as url:
-        body = {"skill_id": "toy-review", "params": QUICK}
+    with sample_server(public_base_url="https://agent.example") as url:
+        body = {"skill_id": "sample-review", "params": QUICK}
         assert web.post(f"{url}/a2a/task", json=body, headers=headers).status_code == expected
         assert len(Revka(url).list()) == (expected == 200)
 
 
 def test_on_cloud_run_any_host_is_served_and_named_with_https(web):
     host = {"Host": "coder.run.example"}
-    with toy_server(k_service="coder-agent") as url:
+    with sample_server(k_service="coder-agent") as url:
         assert web.get(f"{url}/a2a/task/unknown", headers=host).status_code == 404
         card = web.get(f"{url}/agent-card.json", headers=host).json()
     assert card["url"] == "https://coder.run.example"
@@ -123,7 +123,7 @@ def test_a_workspace_that_the_policy_does_not_name_is_kept_out(issuer, tmp_path)
     policy = tmp_path / "policy.toml"
     text = '[workspaces.acme]\r\nrepositories = ["*"]\r\nskills = ["*"]\r\n'
     policy.write_bytes(text.encode("utf-8-sig"))
-    with toy_server(**issuer.settings, access_policy_file=policy) as url:
+    with sample_server(**issuer.settings, access_policy_file=policy) as url:
         assert status(url, issuer.token(ws="acme")) == 200
         assert status(url, issuer.token(ws="beta")) == 403
 
@@ -141,4 +141,4 @@ def test_a_faulty_policy_stops_the_start(tmp_path, text, named):
     if text is not None:
         (tmp_path / "policy").write_text(text)
     with pytest.raises(AgentError, match=named):
-        create_app(toy_agent(), Settings(access_policy_file=tmp_path / "policy"))
+        create_app(sample_agent(), Settings(access_policy_file=tmp_path / "policy"), in_memory)

@@ -13,8 +13,8 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from server import toy
-from server.toy import BROKEN, HELD, QUICK, RESULT, toy_server
+from server import sample
+from server.sample import BROKEN, HELD, QUICK, RESULT, sample_server
 from servers import COMMAND, Revka, until
 
 OWN_TOOLS = ["a2a_get_card", "a2a_handle_request", "a2a_list_tasks"]
@@ -44,9 +44,9 @@ async def test_each_skill_is_a_tool_with_schemas_and_live_progress(url, release,
 
     async with connected(url, mode) as client:
         tools = (await client.list_tools()).tools
-        result = await client.call_tool("toy-review", HELD, progress_callback=on_progress)
+        result = await client.call_tool("sample-review", HELD, progress_callback=on_progress)
 
-    assert [tool.name for tool in tools] == ["toy-review", "toy-merge", *OWN_TOOLS]
+    assert [tool.name for tool in tools] == ["sample-review", "sample-merge", *OWN_TOOLS]
     assert tools[0].input_schema["required"] == ["repo_name", "pr_number"]
     assert tools[0].output_schema["required"] == list(RESULT)
     assert result.structured_content == json.loads(result.content[0].text) == RESULT
@@ -55,10 +55,10 @@ async def test_each_skill_is_a_tool_with_schemas_and_live_progress(url, release,
 
 async def test_wrong_input_and_failed_work_are_tool_errors(url):
     async with connected(url) as client:
-        wrong = await client.call_tool("toy-review", {"repo_name": "acme/api"})
-        failed = await client.call_tool("toy-review", BROKEN)
-        with pytest.raises(MCPError, match="toy-review"):
-            await client.call_tool("toy-burn", {})
+        wrong = await client.call_tool("sample-review", {"repo_name": "acme/api"})
+        failed = await client.call_tool("sample-review", BROKEN)
+        with pytest.raises(MCPError, match="sample-review"):
+            await client.call_tool("sample-burn", {})
 
     assert (wrong.is_error, wrong.content[0].text) == (True, "missing required fields: pr_number")
     assert failed.is_error
@@ -71,7 +71,7 @@ async def test_tasks_are_started_listed_read_and_canceled(url):
         async def use(tool, **arguments):
             return (await client.call_tool(tool, arguments)).structured_content
 
-        params = {"skill_id": "toy-review", "params": HELD}
+        params = {"skill_id": "sample-review", "params": HELD}
         task_id = (await use("a2a_handle_request", method="task.create", params=params))["task_id"]
 
         assert (await use("a2a_get_card"))["url"] == url
@@ -85,7 +85,7 @@ async def test_a_task_outlives_a_client_that_gives_up(url, release, mode):
     async with connected(url, mode) as client:
         await client.list_tools()
         with pytest.raises(MCPError, match="imed out"):
-            await client.call_tool("toy-review", HELD, read_timeout_seconds=1)
+            await client.call_tool("sample-review", HELD, read_timeout_seconds=1)
     release.set()
 
     revka = Revka(url)
@@ -94,25 +94,25 @@ async def test_a_task_outlives_a_client_that_gives_up(url, release, mode):
 
 @both_eras
 async def test_the_client_is_told_why_it_is_refused_and_can_go_on(mode):
-    with toy_server(auth_token="the-right-token", model_tasks_per_day=1) as url:
+    with sample_server(auth_token="the-right-token", model_tasks_per_day=1) as url:
         async with connected(url, mode, "the-right-token") as client:
-            await client.call_tool("toy-review", QUICK)
+            await client.call_tool("sample-review", QUICK)
             with pytest.raises(MCPError, match="limit of 1 model-using tasks a day"):
-                await client.call_tool("toy-review", QUICK)
-            assert (await client.call_tool("toy-merge", QUICK)).structured_content == RESULT
+                await client.call_tool("sample-review", QUICK)
+            assert (await client.call_tool("sample-merge", QUICK)).structured_content == RESULT
 
 
 @pytest.mark.slow
 async def test_stdio_runs_a_skill_and_audits_it(tmp_path):
     program = StdioServerParameters(
-        command=sys.executable, args=[toy.__file__, "stdio"], env=dict(os.environ)
+        command=sys.executable, args=[sample.__file__, "stdio"], env=dict(os.environ)
     )
     with (tmp_path / "log").open("w") as log:
         async with Client(stdio_client(program, log)) as client:
-            assert (await client.call_tool("toy-review", QUICK)).structured_content == RESULT
+            assert (await client.call_tool("sample-review", QUICK)).structured_content == RESULT
 
     [record] = map(json.loads, (tmp_path / "log").read_text().splitlines())
-    assert (record["door"], record["skill"]) == ("stdio", "toy-review")
+    assert (record["door"], record["skill"]) == ("stdio", "sample-review")
 
 
 @pytest.mark.slow
@@ -124,14 +124,14 @@ async def test_the_command_offers_both_agents_skills_and_reaches_other_agents(ur
 
     assert {"coder-implement-fix", "coder-merge-pr", "reviewer-review-pr", *OWN_TOOLS} <= names
     assert not discovered.is_error
-    assert "Toy Agent" in discovered.content[0].text
+    assert "Sample Agent" in discovered.content[0].text
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("end", ["closed input", "sigterm"])
 def test_stdio_ends_in_mid_task_when_told_to(end):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
-    call = {"name": "toy-review", "arguments": HELD, "_meta": {"progressToken": 1}}
+    call = {"name": "sample-review", "arguments": HELD, "_meta": {"progressToken": 1}}
     messages = [
         {
             "id": 1,
@@ -141,7 +141,7 @@ def test_stdio_ends_in_mid_task_when_told_to(end):
         {"method": "notifications/initialized"},
         {"id": 2, "method": "tools/call", "params": call},
     ]
-    command = [sys.executable, toy.__file__, "stdio"]
+    command = [sys.executable, sample.__file__, "stdio"]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as server:

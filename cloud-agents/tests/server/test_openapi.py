@@ -7,11 +7,11 @@ import schemathesis
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from server.toy import toy_server
+from server.sample import sample_server
 
 METHODS = [
     *("message/send", "message/stream", "tasks/get", "tasks/cancel", "tasks/list"),
-    *("SendMessage", "GetTask", "ListTasks", "task.create", "task.status", "toy-review"),
+    *("SendMessage", "GetTask", "ListTasks", "task.create", "task.status", "sample-review"),
 ]
 KEYS = st.sampled_from(
     "id message parts text data messageId taskId contextId role limit historyLength "  # noqa: SIM905
@@ -26,7 +26,7 @@ VALUES = st.recursive(
 @pytest.mark.parametrize("examples", [5, pytest.param(200, marks=pytest.mark.slow)])
 def test_schemathesis_finds_no_server_error(examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with toy_server(discovery_per_minute=0, max_tasks=10_000) as url:
+    with sample_server(discovery_per_minute=0, max_tasks=10_000) as url:
         schema = schemathesis.openapi.from_url(f"{url}/openapi.json")
         operations = [found.ok() for found in schema.get_all_operations()]
         assert len(operations) == 7

@@ -1,11 +1,11 @@
 import pytest
 
-from server.toy import BROKEN, HELD, QUICK, RESULT
+from server.sample import BROKEN, HELD, QUICK, RESULT
 from servers import Revka, RpcError, until
 
 
 def new(params, **more):
-    return {"skill_id": "toy-review", "params": params, **more}
+    return {"skill_id": "sample-review", "params": params, **more}
 
 
 def test_a_task_is_created_read_and_canceled(url, web):
@@ -33,8 +33,8 @@ def test_with_wait_the_answer_holds_the_result_or_the_reason(url, web):
     [
         (new({"repo_name": "acme/api"}), "missing required fields: pr_number"),
         (new({**QUICK, "action": "merge"}), "action"),
-        ({"skill_id": "toy-burn", "params": QUICK}, "toy-review, toy-merge"),
-        ({"skill_id": "toy-review"}, "params"),
+        ({"skill_id": "sample-burn", "params": QUICK}, "sample-review, sample-merge"),
+        ({"skill_id": "sample-review"}, "params"),
         (new(QUICK, wiat=True), "wiat"),
     ],
 )
@@ -58,9 +58,9 @@ def test_the_task_methods_work_over_json_rpc(url):
 def test_a_skills_id_is_a_synchronous_method(url):
     rpc = Revka(f"{url}/a2a/jsonrpc").rpc
 
-    assert rpc("toy-merge", QUICK) == RESULT
+    assert rpc("sample-merge", QUICK) == RESULT
     with pytest.raises(RpcError, match="the forge is down") as failed:
-        rpc("toy-review", BROKEN)
+        rpc("sample-review", BROKEN)
     assert failed.value.code == -32000
 
 

@@ -15,18 +15,17 @@ import pytest
 
 from cloud_agents.cli import build_app
 from cloud_agents.errors import AgentError
-from cloud_agents.server.app import create_app
-from cloud_agents.server.serve import serve
+from cloud_agents.server.app import create_app, serve
 from cloud_agents.settings import Settings
-from server import toy
+from server import sample
 from server.doors import STARTS
-from server.toy import HELD, QUICK, toy_agent
+from server.sample import HELD, QUICK, in_memory, sample_agent
 from servers import Revka, server_process, started_at, until
 from standins.loopback import Response, StandIn
 from standins.model import fail
 
 TOKEN = "the-right-token"
-TOY = [sys.executable, toy.__file__]
+SAMPLE = [sys.executable, sample.__file__]
 HEAVY = ("google.adk", "google.genai", "mcp", "github", "google.cloud.discoveryengine")
 FIRST_CARD = f"""
 import sys
@@ -45,7 +44,7 @@ print([name for name in {HEAVY} if name in sys.modules])
 
 def test_with_no_auth_the_server_will_not_listen_beyond_loopback():
     with pytest.raises(AgentError, match="ALLOW_UNAUTHENTICATED"):
-        serve(toy_agent(), Settings(), "0.0.0.0", 0)
+        serve(sample_agent(), Settings(), "0.0.0.0", 0, in_memory)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +58,7 @@ def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(AgentError, match=f"port {port}.*in use"):
-            serve(toy_agent(), Settings(), "127.0.0.1", port)
+            serve(sample_agent(), Settings(), "127.0.0.1", port, in_memory)
 
 
 def test_health_shows_what_the_agent_measured(url, web):
@@ -74,8 +73,8 @@ def test_the_first_card_needs_no_heavy_library(request):
 
 
 def test_the_log_is_json_with_one_record_a_call_and_no_credential():
-    with server_process("toy", {"AUTH_TOKEN": TOKEN}, command=TOY) as server:
-        new = {"skill_id": "toy-review", "params": QUICK, "wait": True, "task_id": "run-1"}
+    with server_process("sample", {"AUTH_TOKEN": TOKEN}, command=SAMPLE) as server:
+        new = {"skill_id": "sample-review", "params": QUICK, "wait": True, "task_id": "run-1"}
         Revka(server.url, TOKEN).rpc("task.create", new)
         Revka(server.url, TOKEN).post("tasks/get", {"id": TOKEN})
         Revka(server.url, "the-wrong-token").post("task.create", new)
@@ -92,7 +91,7 @@ def test_the_log_is_json_with_one_record_a_call_and_no_credential():
             "severity": "INFO",
             "caller": "AUTH_TOKEN",
             "workspace": "default",
-            "skill": "toy-review",
+            "skill": "sample-review",
             "task_id": "run-1",
             "outcome": "completed verdict=fine pr_number=57 note=",
         }.items()
@@ -106,7 +105,7 @@ def test_the_log_is_json_with_one_record_a_call_and_no_credential():
 
 def test_on_sigterm_those_who_wait_see_the_task_fail_and_the_process_ends():
     doors = ["0.3 stream", "1.0", "1.0 stream", "rest stream", "skill method", "mcp"]
-    with server_process("toy", command=TOY) as server, ThreadPoolExecutor(len(doors)) as pool:
+    with server_process("sample", command=SAMPLE) as server, ThreadPoolExecutor(len(doors)) as pool:
 
         def wait_at(door):
             _, path, body, headers = STARTS[door](HELD)
@@ -159,7 +158,7 @@ def test_the_port_option_is_the_port_setting_that_the_sandbox_closes(monkeypatch
     served = []
     monkeypatch.setenv("PORT", "1111")
     monkeypatch.setattr(
-        "cloud_agents.server.serve.serve", lambda *arguments: served.extend(arguments)
+        "cloud_agents.server.app.serve", lambda *arguments: served.extend(arguments)
     )
     monkeypatch.setattr("gc.freeze", Mock())
     build_app()(["serve", "reviewer", "--port", "2222"], standalone_mode=False)
@@ -175,4 +174,4 @@ def test_the_port_option_is_the_port_setting_that_the_sandbox_closes(monkeypatch
 )
 def test_a_wrong_access_setting_stops_the_start(settings, cause):
     with pytest.raises(AgentError, match=cause):
-        create_app(toy_agent(), Settings(**settings))
+        create_app(sample_agent(), Settings(**settings), in_memory)

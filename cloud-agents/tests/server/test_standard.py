@@ -11,7 +11,7 @@ from a2a.types import a2a_pb2 as pb
 from a2a.utils import errors
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from server.toy import BROKEN, HELD, QUICK, RESULT, toy_server
+from server.sample import BROKEN, HELD, QUICK, RESULT, sample_server
 from servers import Revka, RpcError
 
 LINK = "Please look at https://github.com/acme/api/pull/57"
@@ -190,7 +190,7 @@ def test_a_method_under_the_wrong_version_is_refused(url, method, version):
 
 def test_questions_expire_and_take_no_room_from_real_tasks():
     hello = {"message": {"messageId": "1", "parts": [{"kind": "text", "text": "Hello"}]}}
-    with toy_server(max_tasks=2, input_timeout_seconds=0.5) as url:
+    with sample_server(max_tasks=2, input_timeout_seconds=0.5) as url:
         revka = Revka(url)
         asked = [revka.rpc("message/send", hello) for _ in range(3)]
 

@@ -132,8 +132,15 @@ async def eventually(condition, seconds=60):
 
 
 if __name__ == "__main__":
-    from cloud_agents.server.serve import serve
+    from cloud_agents.factory import open_engine
+    from cloud_agents.server.app import serve
 
     settings = Settings()
     configure_logging(settings.redactor, level="INFO", as_json=False)
-    serve(Puppet(Path(sys.argv[1]), *sys.argv[2:]).agent, settings, "127.0.0.1", 0)
+    serve(
+        Puppet(Path(sys.argv[1]), *sys.argv[2:]).agent,
+        settings,
+        "127.0.0.1",
+        0,
+        lambda agent: open_engine(agent, settings),
+    )

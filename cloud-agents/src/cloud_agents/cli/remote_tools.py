@@ -9,7 +9,7 @@ from cloud_agents.client.dialects import Outgoing
 from cloud_agents.client.remote import open_agent
 from cloud_agents.client.task import RemoteTask
 from cloud_agents.server.bodies import Body, read
-from cloud_agents.server.mcp.tools import Invocation, Tool
+from cloud_agents.server.protocols.mcp.tools import Invocation, Tool
 
 
 class Target(Body):

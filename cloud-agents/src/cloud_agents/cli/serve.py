@@ -2,6 +2,7 @@
 
 import gc
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -25,13 +26,19 @@ def serve(
     # Imports make many objects and no garbage: not to scan them saves a tenth of the start, and
     # keeps later collections short.
     gc.disable()
-    from cloud_agents.factory import build_agent
-    from cloud_agents.server.serve import serve as run
+    from cloud_agents.factory import build_agent, open_engine
+    from cloud_agents.server.app import serve as run
 
     gc.freeze()
     gc.enable()
     settings = _server_settings(**({} if port is None else {"port": port}))
-    run(build_agent(agent, settings), settings, host, settings.port)
+    run(
+        build_agent(agent, settings),
+        settings,
+        host,
+        settings.port,
+        partial(open_engine, settings=settings),
+    )
 
 
 @app.command()
@@ -45,13 +52,15 @@ def mcp(
 
     from cloud_agents.agents import AgentId
     from cloud_agents.cli.remote_tools import remote_tools
-    from cloud_agents.factory import build_agent
-    from cloud_agents.server.mcp.stdio import serve_stdio
+    from cloud_agents.factory import build_agent, open_engine
+    from cloud_agents.server.protocols.mcp import serve_stdio
 
     settings = _server_settings()
     chosen: list[AgentId] = [agent] if agent else ["coder", "reviewer"]
     agents = [build_agent(name, settings) for name in chosen]
-    asyncio.run(serve_stdio(agents, settings, remote_tools()))
+    asyncio.run(
+        serve_stdio(agents, settings, partial(open_engine, settings=settings), remote_tools())
+    )
 
 
 @app.command()

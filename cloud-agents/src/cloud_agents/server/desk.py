@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    aclosing,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from typing import Any
 
 from a2a.utils.errors import TaskNotFoundError
 
-from cloud_agents.factory import open_engine
 from cloud_agents.server.access.audit import call_record, log_record
 from cloud_agents.server.access.policy import load_policy
 from cloud_agents.server.access.quotas import Quotas
@@ -26,13 +31,16 @@ from cloud_agents.tasks.engine import (
 from cloud_agents.tasks.skill import Agent
 from cloud_agents.tasks.task import ParsedRequest, Task
 
+OpenEngine = Callable[[Agent], AbstractAsyncContextManager[Engine]]
+
 _ID = re.compile(ID_PATTERN)
 
 
 class Desk:
     _engine: Engine
 
-    def __init__(self, agent: Agent, settings: Settings) -> None:
+    def __init__(self, agent: Agent, settings: Settings, open_engine: OpenEngine) -> None:
+        self._open_engine = open_engine
         self.agent = agent
         self.settings = settings
         self.quotas = Quotas(agent.id, settings)
@@ -40,7 +48,7 @@ class Desk:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
-        async with open_engine(self.agent, self.settings) as self._engine:
+        async with self._open_engine(self.agent) as self._engine:
             yield
 
     @contextmanager

@@ -17,7 +17,7 @@ from cloud_agents.server.bodies import read_json
 from cloud_agents.server.call import ANONYMOUS, call_of
 from cloud_agents.server.desk import Desk
 from cloud_agents.server.discovery import base_url
-from cloud_agents.server.mcp.tools import Invocation, Tool
+from cloud_agents.server.protocols.mcp.tools import Invocation, Tool
 from cloud_agents.server.views import Json
 
 Context = ServerRequestContext[Any, Any]

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.references import Number, RepoName, find_link
 from cloud_agents.settings import Settings
+from cloud_agents.tasks.memory import MemoryEngine
 from cloud_agents.tasks.skill import Agent, Params, Skill
 
 QUICK = {"repo_name": "acme/api", "pr_number": 57}
@@ -34,7 +35,7 @@ class Result(BaseModel):
     note: str
 
 
-def toy_agent(release=None):
+def sample_agent(release=None):
     """Work on acme/held goes on until `release` is set, and work on acme/broken fails."""
 
     async def run(request, context):
@@ -55,10 +56,10 @@ def toy_agent(release=None):
 
     def skill(action, **traits):
         return Skill(
-            id=f"toy-{action}",
+            id=f"sample-{action}",
             name=action,
             description=f"Pretends to {action}.",
-            tags=["toy"],
+            tags=["sample"],
             examples=['{"repo_name": "acme/api", "pr_number": 57}'],
             action=action,
             input=Request,
@@ -74,8 +75,8 @@ def toy_agent(release=None):
         skill("merge", uses_model=False, irreversible=True),
     ]
     return Agent(
-        id="toy",
-        name="Toy Agent",
+        id="sample",
+        name="Sample Agent",
         description="Pretends.",
         skills=skills,
         concurrency=64,
@@ -83,21 +84,25 @@ def toy_agent(release=None):
     )
 
 
+def in_memory(agent):
+    return MemoryEngine(agent, Settings())
+
+
 @contextmanager
-def toy_server(release: threading.Event | None = None, **settings):
+def sample_server(release: threading.Event | None = None, engine=None, **settings):
     from servers import serving
 
-    with serving(toy_agent(release), Settings(**settings)) as url:
+    with serving(sample_agent(release), Settings(**settings), engine) as url:
         yield url
 
 
 if __name__ == "__main__":
     from cloud_agents.logs import configure_logging
-    from cloud_agents.server.mcp.stdio import serve_stdio
-    from cloud_agents.server.serve import serve
+    from cloud_agents.server.app import serve
+    from cloud_agents.server.protocols.mcp import serve_stdio
 
     configure_logging(Settings().redactor, level="INFO", as_json=True)
     if sys.argv[1:] == ["stdio"]:
-        asyncio.run(serve_stdio([toy_agent()], Settings()))
+        asyncio.run(serve_stdio([sample_agent()], Settings(), in_memory))
     else:
-        serve(toy_agent(), Settings(), "127.0.0.1", Settings().port)
+        serve(sample_agent(), Settings(), "127.0.0.1", Settings().port, in_memory)
