@@ -59,7 +59,7 @@ async def test_a_run_that_a_limit_ends_shows_how_far_it_got():
     run = await run_base(files, workspace_max_mb=1)
     assert run.exit_code is None
     assert "so far" in run.output
-    assert run.output.endswith("[Stopped by the workspace size limit of 1 MB]")
+    assert run.output.endswith("[Stopped by the disk limit of 1 MB]")
 
 
 async def test_a_repository_over_the_size_limit_is_refused():
@@ -71,7 +71,7 @@ async def test_a_repository_over_the_size_limit_is_refused():
 async def test_a_full_workspace_takes_no_more_but_can_be_cleared(kind):
     async with opened({}, sandbox=kind, workspace_max_mb=1) as testbed:
         await testbed.shell("for name in a b c; do head -c 600000 /dev/zero >$name; done")
-        assert (await testbed.shell("echo x >d")).limit == "workspace size limit of 1 MB"
+        assert (await testbed.shell("echo x >d")).limit == "disk limit of 1 MB"
         assert (await testbed.shell("rm b c")).exit_code == 0
         assert (await testbed.shell("echo x >d")).exit_code == 0
 

@@ -8,10 +8,11 @@ from pathlib import Path
 @dataclass(frozen=True, kw_only=True)
 class Command:
     script: str
-    """For bash."""
+    """A bash script."""
     folder: Path
-    """Where it starts."""
+    """The working directory."""
     seconds: float
+    """The time limit."""
     writable: Sequence[Path] = ()
     """Folders. The command can change what is in them, but cannot move or replace them."""
     readable: Sequence[Path] = ()

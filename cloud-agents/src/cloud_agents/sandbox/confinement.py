@@ -1,4 +1,4 @@
-"""What each kind of sandbox puts round a command."""
+"""The restrictions that each kind of sandbox applies to a command."""
 
 import shutil
 from collections.abc import Collection, Sequence
@@ -13,7 +13,7 @@ Kind = Literal["bubblewrap", "landlock", "none"]
 
 _DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "random", "urandom")]
 # Runtimes read their own entry in /proc. Landlock still hides what ptrace would guard in others'.
-_MACHINE_FACTS = [Path("/proc"), Path("/sys/devices/system/cpu"), Path("/sys/fs/cgroup")]
+_MACHINE_INFO = [Path("/proc"), Path("/sys/devices/system/cpu"), Path("/sys/fs/cgroup")]
 _TMPFS_BYTES = 256 << 20
 
 
@@ -45,7 +45,7 @@ def build_confinement(
         ruleset=landlock.ruleset(
             abi,
             ports=ports if command.network else (),
-            readable=[*readable, *_MACHINE_FACTS],
+            readable=[*readable, *_MACHINE_INFO],
             writable=[*command.writable, *_DEVICES],
         ),
         seccomp=seccomp.program(

@@ -12,8 +12,8 @@ from cloud_agents.sandbox.folders import remove_abandoned
 from cloud_agents.sandbox.registries import Registries, port_of, read_registries
 from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.sandbox.supervisor import libc
-from cloud_agents.sandbox.system import survey_system
-from cloud_agents.settings import Settings
+from cloud_agents.sandbox.system import detect_system
+from cloud_agents.settings.groups import SandboxSettings
 
 log = logging.getLogger(__name__)
 
@@ -28,37 +28,41 @@ _CANDIDATES: dict[str, tuple[Kind, ...]] = {
 }
 
 
-def open_sandbox(settings: Settings) -> Sandbox:
-    """Also hides this process's memory from its user's others, and clears dead tasks' files."""
+def open_sandbox(settings: SandboxSettings) -> Sandbox:
+    """The best sandbox that `SANDBOX` allows.
+
+    Also hides this process's memory from the user's other processes, and removes the task folders
+    that killed servers left behind.
+    """
     if sys.platform == "linux":
         libc("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
     remove_abandoned(settings.workspace_root)
-    system, registries = survey_system(settings.sandbox_readable), read_registries()
+    system, registries = detect_system(settings.sandbox_readable), read_registries()
     for secret in registries.secrets:
         settings.redactor.learn(secret)
-    obstacles: list[str] = []
+    reasons: list[str] = []
     for kind in _CANDIDATES[settings.sandbox]:
         sandbox = Sandbox(kind, settings, system, registries, _open_ports(settings, registries))
-        if obstacle := _obstacle(sandbox):
-            obstacles.append(f"{kind}: {obstacle}")
+        if reason := _why_unusable(sandbox):
+            reasons.append(f"{kind}: {reason}")
             continue
-        _refuse_readable_workspaces(sandbox)
-        _warn_of_gaps(kind, obstacles)
+        _refuse_readable_task_folders(sandbox)
+        _warn_of_missing_protection(kind, reasons)
         return sandbox
     raise AgentError(
-        f"SANDBOX={settings.sandbox}, but no such sandbox works here ({'; '.join(obstacles)}). "
+        f"SANDBOX={settings.sandbox}, but no such sandbox works here ({'; '.join(reasons)}). "
         "Install bubblewrap and allow user namespaces, or use a kernel with Landlock."
     )
 
 
-def _open_ports(settings: Settings, registries: Registries) -> frozenset[int]:
+def _open_ports(settings: SandboxSettings, registries: Registries) -> frozenset[int]:
     metadata = (os.environ.get(name, "") for name in ("GCE_METADATA_HOST", "GCE_METADATA_IP"))
-    closed = {_METADATA, settings.port, *map(port_of, metadata)}
+    closed = {_METADATA, *settings.server_ports, *map(port_of, metadata)}
     wanted = {_HTTPS, _DNS, *registries.ports, *settings.sandbox_ports}
     return frozenset(wanted - closed)
 
 
-def _obstacle(sandbox: Sandbox) -> str | None:
+def _why_unusable(sandbox: Sandbox) -> str | None:
     if sandbox.kind == "none":
         return None
     if sys.platform != "linux" or not seccomp.supported():
@@ -67,26 +71,26 @@ def _obstacle(sandbox: Sandbox) -> str | None:
         return "bwrap is not installed"
     if sandbox.kind == "landlock" and landlock.abi_version() < landlock.TRUNCATION:
         return "it needs Linux 6.2 or later, with Landlock turned on"
-    trial = sandbox.probe()
-    return None if trial.exit_code == 0 else trial.output.strip() or "a trial command failed"
+    probe = sandbox.probe()
+    return None if probe.exit_code == 0 else probe.output.strip() or "a test command failed"
 
 
-def _refuse_readable_workspaces(sandbox: Sandbox) -> None:
+def _refuse_readable_task_folders(sandbox: Sandbox) -> None:
     root = sandbox.settings.workspace_root
     for path in (*sandbox.system.readable, *sandbox.registries.setup.files):
         if sandbox.kind != "none" and root.is_relative_to(os.path.realpath(path)):
             raise AgentError(
-                f"Commands may read {path}, so one task could read another's workspace in {root}: "
+                f"Commands may read {path}, so one task could read another's files in {root}: "
                 "set WORKSPACE_DIR to a folder outside it"
             )
 
 
-def _warn_of_gaps(kind: Kind, obstacles: list[str]) -> None:
+def _warn_of_missing_protection(kind: Kind, reasons: list[str]) -> None:
     if kind == "none":
         log.warning(
             "No sandbox (%s): a repository's commands, and the model's, can read and change all "
             "that this user can. SANDBOX=required refuses to run like this.",
-            "; ".join(obstacles) or "SANDBOX=none",
+            "; ".join(reasons) or "SANDBOX=none",
         )
     elif landlock.abi_version() < landlock.TCP_PORTS:
         log.warning(

@@ -53,7 +53,7 @@ class Folder:
 
     @contextmanager
     def _open(self, path: str, *, writing: bool) -> Iterator[BinaryIO]:
-        """Symlinks are resolved first and never followed after, so a swap gains nothing."""
+        """Symlinks are resolved first and never followed after, so a swap cannot redirect it."""
         flags = os.O_WRONLY | os.O_CREAT if writing else os.O_RDONLY
         try:
             with ExitStack() as opened:

@@ -20,9 +20,9 @@ _PREFIX = "cloud-agents-task-"
 @asynccontextmanager
 async def temporary_folder(root: Path) -> AsyncIterator[Path]:
     try:
-        folder, lock = _claim_new(root)
+        folder, lock = _create_locked(root)
     except OSError as error:
-        message = f"No workspace can be made in {root} ({error.strerror}): set WORKSPACE_DIR"
+        message = f"Cannot create a task folder in {root} ({error.strerror}): set WORKSPACE_DIR"
         raise AgentError(message) from None
     try:
         yield folder
@@ -34,7 +34,7 @@ async def temporary_folder(root: Path) -> AsyncIterator[Path]:
 
 
 def remove_abandoned(root: Path) -> None:
-    """A workspace is locked while its process lives, so one that can be locked has no owner."""
+    """A task folder is locked while its process runs, so one that can be locked is abandoned."""
     for folder in root.glob(f"{_PREFIX}*"):
         with suppress(OSError):  # in use, gone already, or another user's
             lock = _lock(folder)
@@ -56,15 +56,15 @@ def remove_tree(folder: Path) -> None:
 
 
 def make_readable(*folders: Path) -> None:
-    """A server that is not root cannot read what a command has taken its permissions from."""
+    """Restore read permissions that a command removed: a server that is not root needs them."""
     subprocess.run(["chmod", "-R", "u+rX", *folders], env={"PATH": os.defpath}, capture_output=True)
 
 
-def _claim_new(root: Path) -> tuple[Path, int]:
+def _create_locked(root: Path) -> tuple[Path, int]:
     root.mkdir(parents=True, exist_ok=True)
     while True:
         folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=root))
-        # Until it is locked, a server that is starting may take it for abandoned.
+        # Until it is locked, a server that is starting may remove it as abandoned.
         with suppress(BlockingIOError, FileNotFoundError):
             lock = _lock(folder)
             if folder.exists():

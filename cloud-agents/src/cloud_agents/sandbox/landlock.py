@@ -1,4 +1,4 @@
-"""Landlock rule sets, made here and put in force by the supervisor."""
+"""Landlock rule sets, built here and applied by the supervisor."""
 
 import os
 import stat

@@ -50,7 +50,7 @@ class Registries:
     setup: RegistryConfig
     """With credentials."""
     public: RegistryConfig
-    """Without: for networked commands after set-up."""
+    """Without credentials: for networked commands after set-up."""
     ports: frozenset[int]
     secrets: tuple[str, ...]
     fingerprint: str
@@ -62,7 +62,7 @@ def read_registries(environ: Mapping[str, str] = os.environ) -> Registries:
     for name in filter(_PROXY_NAME.fullmatch, env):
         env[name] = env[name] if "://" in env[name] else f"http://{env[name]}"
     configs = dict(_config_files(environ))
-    _tell_uv(env)
+    _copy_pip_settings_to_uv(env)
     public = {
         name: _USER_INFO.sub("", value)
         for name, value in env.items()
@@ -126,8 +126,8 @@ def _pip_config(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in options.items() if value and _PASSED.fullmatch(name)}
 
 
-def _tell_uv(env: dict[str, str]) -> None:
-    """uv reads none of pip's settings, and fails on a folder that pip would pass over."""
+def _copy_pip_settings_to_uv(env: dict[str, str]) -> None:
+    """uv reads none of pip's settings, and fails on a folder that pip would skip."""
     if "PIP_EXTRA_INDEX_URL" in env:
         # Like pip, look further where the first index has the package but not the version.
         env.setdefault("UV_INDEX_STRATEGY", "unsafe-first-match")

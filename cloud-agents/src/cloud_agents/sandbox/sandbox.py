@@ -15,7 +15,7 @@ from cloud_agents.sandbox.command import Command, CommandResult
 from cloud_agents.sandbox.confinement import Kind, build_confinement
 from cloud_agents.sandbox.registries import Registries
 from cloud_agents.sandbox.system import System, outermost
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import SandboxSettings
 from cloud_agents.threads import run_to_completion
 
 HEAD_BYTES, TAIL_BYTES = 4_000, 12_000
@@ -34,7 +34,7 @@ _ENV = {
 @dataclass(frozen=True)
 class Sandbox:
     kind: Kind
-    settings: Settings
+    settings: SandboxSettings
     system: System
     registries: Registries
     ports: frozenset[int]
@@ -42,7 +42,7 @@ class Sandbox:
 
     async def run(self, command: Command) -> CommandResult:
         """When this returns or is cancelled, nothing that the command started still runs."""
-        with self._orders(command) as (orders, descriptors):
+        with self._supervisor_input(command) as (spec, descriptors):
             process = await asyncio.create_subprocess_exec(
                 *_SUPERVISOR,
                 env={},
@@ -54,18 +54,18 @@ class Sandbox:
         assert process.stdin
         assert process.stdout
         try:
-            process.stdin.write(orders)
+            process.stdin.write(spec)
             report = await process.stdout.read()
         finally:
             process.stdin.close()
             await run_to_completion(process.wait())
-        return self._outcome(command, report)
+        return self._result(command, report)
 
     def probe(self) -> CommandResult:
         """Run a command that does nothing, and wait for it."""
         command = Command(script=":", folder=Path("/"), seconds=30)
         with (
-            self._orders(command) as (orders, descriptors),
+            self._supervisor_input(command) as (spec, descriptors),
             subprocess.Popen(
                 _SUPERVISOR,
                 env={},
@@ -76,18 +76,18 @@ class Sandbox:
         ):
             assert process.stdin
             assert process.stdout
-            process.stdin.write(orders)
+            process.stdin.write(spec)
             process.stdin.flush()
-            return self._outcome(command, process.stdout.read())
+            return self._result(command, process.stdout.read())
 
     @contextmanager
-    def _orders(self, command: Command) -> Iterator[tuple[bytes, list[int]]]:
+    def _supervisor_input(self, command: Command) -> Iterator[tuple[bytes, list[int]]]:
         readable = outermost([*self.system.readable, *command.readable])
-        walls = build_confinement(self.kind, command, readable, self.ports)
-        descriptors = [] if walls.ruleset is None else [walls.ruleset]
+        confinement = build_confinement(self.kind, command, readable, self.ports)
+        descriptors = [] if confinement.ruleset is None else [confinement.ruleset]
         path = os.pathsep.join(map(str, [*command.path, *self.system.path]))
-        orders = {
-            "argv": [*walls.wrapper, self.system.bash, "-c", "--", command.script],
+        spec = {
+            "argv": [*confinement.wrapper, self.system.bash, "-c", "--", command.script],
             "env": {**_ENV, **self.system.env, **command.env, "PATH": path},
             "folder": str(command.folder),
             "writable": list(map(str, command.writable)),
@@ -95,17 +95,17 @@ class Sandbox:
             "memory": self.settings.command_memory_mb << 20,
             "disk": self.settings.workspace_max_mb << 20,
             "keep": (HEAD_BYTES + _MARGIN, TAIL_BYTES + _MARGIN),
-            "ruleset": walls.ruleset,
-            "seccomp": walls.seccomp,
-            "drop_capabilities": walls.drop_capabilities,
+            "ruleset": confinement.ruleset,
+            "seccomp": confinement.seccomp,
+            "drop_capabilities": confinement.drop_capabilities,
         }
         try:
-            yield marshal.dumps(orders), descriptors
+            yield marshal.dumps(spec), descriptors
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
 
-    def _outcome(self, command: Command, report: bytes) -> CommandResult:
+    def _result(self, command: Command, report: bytes) -> CommandResult:
         end, head, tail, size = marshal.loads(report) if report else ("signal", b"", b"", 0)
         if size == len(head) + len(tail):
             output = self._text(head + tail)
@@ -117,7 +117,7 @@ class Sandbox:
         limits = {
             "time": f"time limit of {command.seconds:g} s",
             "memory": f"memory limit of {self.settings.command_memory_mb} MB",
-            "disk": f"workspace size limit of {self.settings.workspace_max_mb} MB",
+            "disk": f"disk limit of {self.settings.workspace_max_mb} MB",
             "processes": f"limit of {supervisor.MAX_PROCESSES} processes",
             "signal": "signal that ended the sandbox",
         }

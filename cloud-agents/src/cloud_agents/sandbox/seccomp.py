@@ -1,4 +1,4 @@
-"""A system call filter that closes the ways round Landlock's rules.
+"""A system call filter that blocks the ways to bypass Landlock's rules.
 
 It is assembled here since libseccomp would be one more system package to install.
 """
@@ -9,7 +9,7 @@ import socket
 import struct
 from collections.abc import Iterable
 
-# Each architecture's audit number, and its place in the pairs below.
+# Each architecture's audit number, and its index in the pairs below.
 _ARCHITECTURES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}
 _CALLS = {
     "socket": (41, 198), "socketpair": (53, 199), "sendto": (44, 206), "sendmsg": (46, 211),

@@ -1,8 +1,8 @@
-"""Runs one command, holds it to its limits, and ends all that it started.
+"""Runs one command, enforces its limits, and kills every process that it started.
 
-This is a program, one process to a command, and it outlives a server that is killed. It reads its
-orders from stdin, and stops the command when stdin closes. It writes the outcome to stdout. It
-imports little, and nothing of ours, since every command waits for it to start.
+This is a separate program, started once for each command, and it outlives a server that is killed.
+It reads the command's spec from stdin, stops the command when stdin closes, and writes the result
+to stdout. It imports little, and nothing of ours, since every command waits for it to start.
 """
 
 # ruff: noqa: PTH123, PTH208
@@ -70,33 +70,33 @@ class _Output:
 
 
 class _Limits:
-    def __init__(self, orders: "dict[str, Any]") -> None:
-        self._orders = orders
-        self._deadline = time.monotonic() + orders["seconds"]
-        self._next_look = time.monotonic() + _TICK_SECONDS
-        self._next_count = 0.0
+    def __init__(self, spec: "dict[str, Any]") -> None:
+        self._spec = spec
+        self._deadline = time.monotonic() + spec["seconds"]
+        self._next_check = time.monotonic() + _TICK_SECONDS
+        self._next_disk_scan = 0.0
         self.disk_at_start = self.disk()
 
     def disk(self) -> int:
         started = time.monotonic()
-        used = disk_usage(self._orders["writable"])
-        self._next_count = time.monotonic() + 10 * (time.monotonic() - started)
+        used = disk_usage(self._spec["writable"])
+        self._next_disk_scan = time.monotonic() + 10 * (time.monotonic() - started)
         return used
 
-    def broken(self) -> str | None:
+    def exceeded(self) -> str | None:
         now = time.monotonic()
         if now > self._deadline:
             return "time"
-        if now < self._next_look:
+        if now < self._next_check:
             return None
-        self._next_look = now + _TICK_SECONDS
+        self._next_check = now + _TICK_SECONDS
         processes = _descendants()
         if len(processes) > MAX_PROCESSES:
             return "processes"
-        if sum(map(_memory, processes)) > self._orders["memory"]:
+        if sum(map(_memory, processes)) > self._spec["memory"]:
             return "memory"
-        # A command that finds the workspace full may still run, so that it can make room.
-        if now > self._next_count and self.disk() > max(self._orders["disk"], self.disk_at_start):
+        # A command that starts over the disk limit may still run, so that it can free space.
+        if now > self._next_disk_scan and self.disk() > max(self._spec["disk"], self.disk_at_start):
             return "disk"
         return None
 
@@ -127,7 +127,7 @@ def _memory(pid: int) -> int:
     return 1024 * sum(int(line.split()[1]) for line in used)
 
 
-def _become_command(orders: "dict[str, Any]", output: int, room: int) -> "NoReturn":
+def _exec_command(spec: "dict[str, Any]", output: int, room: int) -> "NoReturn":
     try:
         os.setsid()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -135,33 +135,33 @@ def _become_command(orders: "dict[str, Any]", output: int, room: int) -> "NoRetu
         os.dup2(output, 2)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
-        os.chdir(orders["folder"])
+        os.chdir(spec["folder"])
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if (ceiling := resource.getrlimit(resource.RLIMIT_FSIZE)[1]) != resource.RLIM_INFINITY:
             room = min(room, ceiling)
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
         if _LINUX:
-            _confine(orders)
-        os.execve(orders["argv"][0], orders["argv"], orders["env"])
+            _confine(spec)
+        os.execve(spec["argv"][0], spec["argv"], spec["env"])
     except (OSError, ValueError) as error:
         os.write(2, f"The command could not be started: {error}\n".encode())
     finally:
         os._exit(126)
 
 
-def _confine(orders: "dict[str, Any]") -> None:
+def _confine(spec: "dict[str, Any]") -> None:
     if os.access("/proc/self/oom_score_adj", os.W_OK):
         with open("/proc/self/oom_score_adj", "w") as score:
             score.write("1000")  # where memory runs out, the kernel ends this, not the server
     libc("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    if orders["drop_capabilities"]:
+    if spec["drop_capabilities"]:
         libc("capset", (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)())
-    if orders["ruleset"] is not None:
-        libc("syscall", _LANDLOCK_RESTRICT_SELF, orders["ruleset"], 0)
-        os.close(orders["ruleset"])
-    if orders["seccomp"]:
-        code = ctypes.create_string_buffer(orders["seccomp"])
-        program = (ctypes.c_size_t * 2)(len(orders["seccomp"]) // 8, ctypes.addressof(code))
+    if spec["ruleset"] is not None:
+        libc("syscall", _LANDLOCK_RESTRICT_SELF, spec["ruleset"], 0)
+        os.close(spec["ruleset"])
+    if spec["seccomp"]:
+        code = ctypes.create_string_buffer(spec["seccomp"])
+        program = (ctypes.c_size_t * 2)(len(spec["seccomp"]) // 8, ctypes.addressof(code))
         libc("prctl", _PR_SET_SECCOMP, 2, program, 0, 0)
 
 
@@ -185,9 +185,9 @@ def _kill(pid: int) -> None:
         pass
 
 
-def _end_all(command: int) -> None:
+def _kill_all(command: int) -> None:
     _kill(-command)
-    # Orphans come to us, those that left the process group too, so none is missed.
+    # Orphans are reparented to this process, even those that left the group, so none is missed.
     while _reap(command)[1]:
         for pid in _descendants() if _LINUX else [-command]:
             _kill(pid)
@@ -208,34 +208,34 @@ def _watch(command: int, pipe: int, woken: int, output: _Output, limits: _Limits
                 return "signal"
             if (exit_code := _reap(command)[0]) is not None:
                 return exit_code
-        if limit := limits.broken():
+        if limit := limits.exceeded():
             return limit
 
 
 def main() -> None:
-    orders = marshal.load(sys.stdin.buffer)
+    spec = marshal.load(sys.stdin.buffer)
     if _LINUX:
         libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    for wakes_us in (signal.SIGCHLD, signal.SIGTERM):
-        signal.signal(wakes_us, lambda *_: None)
-    limits, output = _Limits(orders), _Output(*orders["keep"])
-    pipe, far_end = os.pipe()
+    for signal_number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(signal_number, lambda *_: None)
+    limits, output = _Limits(spec), _Output(*spec["keep"])
+    pipe, write_end = os.pipe()
     if not (command := os.fork()):
-        _become_command(orders, far_end, max(orders["disk"] - limits.disk_at_start, 0))
-    os.close(far_end)
+        _exec_command(spec, write_end, max(spec["disk"] - limits.disk_at_start, 0))
+    os.close(write_end)
     try:
         end = _watch(command, pipe, woken, output, limits)
     finally:
-        _end_all(command)
+        _kill_all(command)
     if end == "cancel":
         return
     for _ in range(16):  # what the pipe still holds
         if not (select.select([pipe], [], [], 0)[0] and output.read(pipe)):
             break
-    if isinstance(end, int) and end and limits.disk() >= orders["disk"]:
+    if isinstance(end, int) and end and limits.disk() >= spec["disk"]:
         end = "disk"
     marshal.dump((end, output.head, output.tail, output.size), sys.stdout.buffer)
 

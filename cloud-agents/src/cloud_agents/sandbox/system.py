@@ -36,13 +36,13 @@ class System:
     uv: Path
 
 
-def survey_system(more: Iterable[str]) -> System:
+def detect_system(extra_readable: Iterable[str]) -> System:
     python, uv = Path(sys.executable).resolve(), Path(find_uv_bin()).resolve()
     if not python.is_relative_to(Path(sys.base_prefix).resolve()):  # a venv made of copies
         python = Path(sys.base_prefix, "bin", f"python3.{sys.version_info.minor}").resolve()
     readable = [Path("/", name) for name in _SYSTEM]
     readable += [path for pattern in _ETC for path in Path("/etc").glob(pattern)]
-    granted = [Path(name).expanduser().resolve() for name in more]
+    granted = [Path(name).expanduser().resolve() for name in extra_readable]
     path = [folder / "bin" for folder in granted if (folder / "bin").is_dir()]
     tools = [Path(found).resolve() for found in map(shutil.which, _TOOLS) if found]
     if python.parent not in _SYSTEM_PATH:  # not on the PATH: a task has an environment of its own

@@ -32,6 +32,10 @@ class Settings(
 ):
     """Every setting. Keyword arguments win over the environment."""
 
+    @property
+    def server_ports(self) -> tuple[int, ...]:
+        return (self.port,)
+
     @model_validator(mode="before")
     @classmethod
     def _as_meant(cls, values: dict[str, Any]) -> dict[str, Any]:

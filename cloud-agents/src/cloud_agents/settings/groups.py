@@ -277,13 +277,18 @@ class SandboxSettings(Group):
     command_memory_mb: PositiveInt = 2048
     """The memory that a command and its children may use together."""
     workspace_dir: _Folder = ""
-    """Where tasks' workspaces are made. Unset: the system's temporary folder."""
+    """Where task folders are created. Unset: the system's temporary folder."""
     workspace_max_mb: PositiveInt = 4096
     """How much the folders that a command can write may hold."""
     cache_dir: _Folder = ""
     """Where installed dependencies are kept between tasks. Unset: `~/.cache/cloud-agents`."""
     cache_max_mb: PositiveInt = 4096
     """Past this size, the dependencies that were used least recently leave the cache."""
+
+    @property
+    def server_ports(self) -> tuple[int, ...]:
+        """This process's own ports, which commands may never reach. `Settings` supplies them."""
+        return ()
 
     @property
     def workspace_root(self) -> Path:

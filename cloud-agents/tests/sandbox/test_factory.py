@@ -1,4 +1,4 @@
-"""What happens at start."""
+"""Choosing a sandbox at start, and reading the registry settings."""
 
 import platform
 import subprocess
@@ -30,11 +30,11 @@ async def test_auto_warns_where_nothing_works_and_still_hides_the_environment(
     sandbox = open_sandbox(Settings())
     assert sandbox.kind == "none"
     assert "No sandbox" in caplog.text
-    outcome = await sandbox.run(Command(script="echo ${OURS:-unset}", folder=tmp_path, seconds=60))
-    assert outcome.output == "unset\n"
+    result = await sandbox.run(Command(script="echo ${OURS:-unset}", folder=tmp_path, seconds=60))
+    assert result.output == "unset\n"
 
 
-def test_a_bubblewrap_that_cannot_start_is_passed_over(kind, monkeypatch, tmp_path):
+def test_a_bubblewrap_that_cannot_start_is_skipped(kind, monkeypatch, tmp_path):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho no user namespaces; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -49,7 +49,8 @@ def test_a_bubblewrap_that_cannot_start_is_passed_over(kind, monkeypatch, tmp_pa
 def test_the_server_becomes_non_dumpable():
     program = """
 import ctypes
-from cloud_agents.sandbox.factory import Settings, open_sandbox
+from cloud_agents.sandbox.factory import open_sandbox
+from cloud_agents.settings import Settings
 print(ctypes.CDLL(None).prctl(3))  # PR_GET_DUMPABLE
 open_sandbox(Settings())
 print(ctypes.CDLL(None).prctl(3))
@@ -57,7 +58,7 @@ print(ctypes.CDLL(None).prctl(3))
     assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"1", b"0"]
 
 
-def test_workspaces_that_every_command_could_read_are_refused(kind, monkeypatch, tmp_path):
+def test_task_folders_that_every_command_could_read_are_refused(kind, monkeypatch, tmp_path):
     settings = {"sandbox": kind, "workspace_dir": tmp_path / "work"}
     with pytest.raises(AgentError, match="set WORKSPACE_DIR"):
         open_sandbox(Settings(sandbox_readable=str(tmp_path), **settings))
@@ -75,7 +76,7 @@ def test_a_proxys_port_is_opened_and_its_password_is_kept_from_later_commands(sc
     assert 3128 in registries.ports
 
 
-def test_names_beside_a_credential_are_not_taken_for_secrets(tmp_path):
+def test_names_beside_a_credential_are_not_treated_as_secrets(tmp_path):
     (tmp_path / "npmrc").write_text("email=maintainers@example.invalid\n//r/:_authToken=a-token")
     environ = {
         "NPM_CONFIG_USERCONFIG": str(tmp_path / "npmrc"),
