@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cli.command import cloud_agents
-from client.others import RevkaOnly
+from client.revka_agent import RevkaOnly
 from server.sample import BROKEN, HELD, QUICK, RESULT, sample_server
 from standins.loopback import free_port
 

@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from client.others import RevkaOnly
+from client.revka_agent import RevkaOnly
 from server.sample import QUICK, RESULT, sample_server
 from servers import COMMAND
 from standins.loopback import Response

@@ -10,7 +10,7 @@ from importlib.resources import files
 import pytest
 
 from cli.command import cloud_agents
-from cloud_agents.demo.stage import make_shop
+from cloud_agents.demo.servers import make_shop
 from repos import commit, git
 from servers import COMMAND, server_process
 

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from client.others import RevkaOnly
-from cloud_agents.client.credentials import ClientAuth
+from client.revka_agent import RevkaOnly
+from cloud_agents.client.connection import ClientAuth
 from cloud_agents.client.remote import open_agent
 from cloud_agents.errors import AgentError
 from standins.loopback import free_port

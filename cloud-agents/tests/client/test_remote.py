@@ -8,10 +8,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from jwt.algorithms import ECAlgorithm
 
-from client.others import RevkaOnly
-from cloud_agents.client.connection import RemoteError
-from cloud_agents.client.credentials import ClientAuth
-from cloud_agents.client.dialects import Outgoing
+from client.revka_agent import RevkaOnly
+from cloud_agents.client.connection import ClientAuth, RemoteError
+from cloud_agents.client.dialects import OutgoingMessage
 from cloud_agents.client.remote import open_agent
 from cloud_agents.pipeline.workers import over_a2a
 from cloud_agents.server.signing import new_key
@@ -23,7 +22,7 @@ TOKEN = "an-application-token"
 
 
 def message(params, **more):
-    return Outgoing(text=json.dumps(params), **more)
+    return OutgoingMessage(text=json.dumps(params), **more)
 
 
 async def card_of(url, access=ANYONE):
@@ -51,7 +50,7 @@ async def test_tasks_are_listed_canceled_and_continued():
         async with open_agent(url, ANYONE) as agent:
             held = await agent.tasks.send(message(HELD, context_id="mine"))
             broken = await agent.watch(await agent.tasks.send(message(BROKEN)), AsyncMock())
-            asking = await agent.tasks.send(Outgoing(text="Hello"))
+            asking = await agent.tasks.send(OutgoingMessage(text="Hello"))
             answered = await agent.tasks.send(message(QUICK, task_id=asking.id))
 
             assert (broken.state, broken.data["reason"]) == ("failed", "the forge is down")
@@ -75,8 +74,8 @@ async def test_an_agent_that_speaks_only_revkas_dialect_works():
     on_step = AsyncMock()
     with RevkaOnly() as old:
         async with open_agent(old.url, ANYONE) as agent:
-            done = await agent.watch(await agent.tasks.send(Outgoing(text="안녕")), on_step)
-            other = await agent.tasks.send(Outgoing(text="again"))
+            done = await agent.watch(await agent.tasks.send(OutgoingMessage(text="안녕")), on_step)
+            other = await agent.tasks.send(OutgoingMessage(text="again"))
             assert (await agent.tasks.cancel(other.id)).state == "canceled"
             assert len(await agent.tasks.recent(50, None)) == 2
             with pytest.raises(RemoteError, match="not found"):
@@ -99,7 +98,7 @@ async def test_a_reply_that_is_a_message_counts_as_a_finished_task():
     with RevkaOnly() as old:
         old.routes["/a2a"] = Response({"jsonrpc": "2.0", "id": 1, "result": said})
         async with open_agent(old.url, ANYONE) as agent:
-            task = await agent.tasks.send(Outgoing(text="Hello"))
+            task = await agent.tasks.send(OutgoingMessage(text="Hello"))
     assert (task.state, task.text) == ("completed", "Hi")
 
 
@@ -123,7 +122,7 @@ async def test_a_redirect_is_followed_within_the_origin_only():
 async def test_a_card_cannot_send_credentials_to_another_origin():
     with RevkaOnly() as elsewhere, RevkaOnly(url=f"{elsewhere.url}/a2a") as old:
         async with open_agent(old.url, ClientAuth(auth_token=TOKEN)) as agent:
-            await agent.tasks.send(Outgoing(text="Hello"))
+            await agent.tasks.send(OutgoingMessage(text="Hello"))
     assert not elsewhere.requests
     assert old.requests[-1].headers["Authorization"] == f"Bearer {TOKEN}"
 

@@ -4,9 +4,8 @@ from unittest.mock import AsyncMock
 import pytest
 
 from client.sdk_agent import sdk_agent
-from cloud_agents.client.connection import RemoteError
-from cloud_agents.client.credentials import ClientAuth
-from cloud_agents.client.dialects import Outgoing
+from cloud_agents.client.connection import ClientAuth, RemoteError
+from cloud_agents.client.dialects import OutgoingMessage
 from cloud_agents.client.remote import open_agent
 
 
@@ -28,7 +27,7 @@ async def test_an_agent_on_the_sdks_own_handler_can_be_used(binding, version, st
 
             async def say(text, **more):
                 return await agent.watch(
-                    await agent.tasks.send(Outgoing(text=text, **more)), on_step
+                    await agent.tasks.send(OutgoingMessage(text=text, **more)), on_step
                 )
 
             done = await say("안녕")
@@ -41,7 +40,7 @@ async def test_an_agent_on_the_sdks_own_handler_can_be_used(binding, version, st
             answered = await say("This", task_id=asking.id)
             assert (answered.id, answered.text) == (asking.id, "This")
 
-            held = await agent.tasks.send(Outgoing(text="Never"))
+            held = await agent.tasks.send(OutgoingMessage(text="Never"))
             assert (await agent.tasks.cancel(held.id)).state == "canceled"
             with pytest.raises(RemoteError, match="not found"):
                 await agent.tasks.get("nothing")

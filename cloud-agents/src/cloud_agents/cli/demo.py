@@ -54,8 +54,8 @@ def demo(
 async def _perform(folder: "Path", settings: "Settings", scripted: bool) -> "Summary":
     from cloud_agents.cli.running import run_loop
     from cloud_agents.cli.session import out
-    from cloud_agents.client.credentials import ClientAuth
-    from cloud_agents.demo.stage import REPO_NAME, Servers, make_shop
+    from cloud_agents.client.connection import ClientAuth
+    from cloud_agents.demo.servers import REPO_NAME, DemoServers, make_shop
     from cloud_agents.forge.git import Git
     from cloud_agents.forge.references import Reference
     from cloud_agents.pipeline.loop import Plan
@@ -64,7 +64,7 @@ async def _perform(folder: "Path", settings: "Settings", scripted: bool) -> "Sum
     issue = await make_shop(shop)
     out.print(f"\nIssue #{issue.number} of {REPO_NAME}: {issue.title}", style="bold")
     out.print(issue.body)
-    servers = Servers(shop, folder, scripted)
+    servers = DemoServers(shop, folder, scripted)
     async with servers.start("coder") as coder, servers.start("reviewer") as reviewer:
         out.print(f"The Coder listens on {coder}, and the Reviewer on {reviewer}.")
         plan = Plan(issue=Reference(REPO_NAME, issue.number), merge=True)

@@ -10,7 +10,7 @@ from cloud_agents.cli import NO_RESULT
 from cloud_agents.cli.options import AsJson, calls_an_agent
 
 if TYPE_CHECKING:
-    from cloud_agents.client.credentials import ClientAuth
+    from cloud_agents.client.connection import ClientAuth
     from cloud_agents.evaluation.evaluate import Evaluation
     from cloud_agents.evaluation.ledger import Record
 

@@ -47,7 +47,7 @@ def calls_an_agent(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_access(**arguments: Any) -> None:
-        from cloud_agents.client.credentials import ClientAuth
+        from cloud_agents.client.connection import ClientAuth
 
         access = ClientAuth(**{name: arguments.pop(name) for name in shared})
         command(access=access, **arguments)

@@ -9,9 +9,9 @@ from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable
 from cloud_agents.cli.options import AsJson, calls_an_agent
 
 if TYPE_CHECKING:
-    from cloud_agents.client.credentials import ClientAuth
+    from cloud_agents.client.connection import ClientAuth
+    from cloud_agents.client.dialects import RemoteTask
     from cloud_agents.client.remote import RemoteAgent
-    from cloud_agents.client.task import RemoteTask
 
 app = typer.Typer()
 task = typer.Typer(help="Look at an A2A agent's tasks, or stop one.", no_args_is_help=True)
@@ -59,10 +59,10 @@ def send(
 ) -> None:
     """Send a message to an A2A agent."""
     from cloud_agents.cli.session import text_or_stdin
-    from cloud_agents.client.dialects import Outgoing
+    from cloud_agents.client.dialects import OutgoingMessage
 
     text = text_or_stdin(message)
-    outgoing = Outgoing(text=text, skill_id=skill_id, task_id=task_id, context_id=context_id)
+    outgoing = OutgoingMessage(text=text, skill_id=skill_id, task_id=task_id, context_id=context_id)
 
     async def deliver(agent: "RemoteAgent") -> "RemoteTask":
         sent = await agent.tasks.send(outgoing)

@@ -4,10 +4,9 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from cloud_agents.client.credentials import ClientAuth
-from cloud_agents.client.dialects import Outgoing
+from cloud_agents.client.connection import ClientAuth
+from cloud_agents.client.dialects import OutgoingMessage, RemoteTask
 from cloud_agents.client.remote import open_agent
-from cloud_agents.client.task import RemoteTask
 from cloud_agents.server.bodies import Body, read
 from cloud_agents.server.protocols.mcp.tools import Invocation, Tool
 
@@ -83,7 +82,9 @@ async def _discover(use: Invocation) -> dict[str, Any]:
 async def _send(use: Invocation) -> dict[str, Any]:
     asked = read(Sending, use.arguments)
     async with open_agent(asked.url, asked.access()) as agent:
-        message = Outgoing(text=asked.message, skill_id=asked.skill_id, task_id=asked.task_id)
+        message = OutgoingMessage(
+            text=asked.message, skill_id=asked.skill_id, task_id=asked.task_id
+        )
         task = await agent.tasks.send(message)
         if asked.wait:
             await use.progress(f"Started {task.id}")

@@ -11,7 +11,7 @@ from cloud_agents.agents import AgentId
 from cloud_agents.cli.progress import Progress
 from cloud_agents.cli.reports import show_report, show_summary
 from cloud_agents.cli.session import print_json
-from cloud_agents.client.credentials import ClientAuth
+from cloud_agents.client.connection import ClientAuth
 from cloud_agents.factory import build_agent
 from cloud_agents.llm.factory import open_model
 from cloud_agents.pipeline.loop import Loop, Plan, Stage, Summary

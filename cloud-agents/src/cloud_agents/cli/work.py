@@ -9,7 +9,7 @@ from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable
 from cloud_agents.cli.options import AsJson, calls_an_agent
 
 if TYPE_CHECKING:
-    from cloud_agents.client.credentials import ClientAuth
+    from cloud_agents.client.connection import ClientAuth
     from cloud_agents.forge.references import Reference
     from cloud_agents.pipeline.loop import Stage, Summary
     from cloud_agents.settings import Settings

@@ -12,7 +12,7 @@ from a2a.utils.signing import SignatureVerificationError, create_signature_verif
 from google.protobuf.json_format import ParseError
 from jwt.utils import base64url_encode
 
-from cloud_agents.client.connection import RemoteError, agent_url, origin, reaching
+from cloud_agents.client.connection import RemoteError, agent_url, origin, transport_errors
 from cloud_agents.client.legacy_card import signed_bytes
 
 _CARD_PATHS = ("/.well-known/agent-card.json", "/agent-card.json")
@@ -59,7 +59,7 @@ async def discover(http: httpx.AsyncClient, url: httpx.URL, keys_url: str | None
 
 async def _json_object(http: httpx.AsyncClient, url: httpx.URL) -> dict[str, Any] | None:
     body = bytearray()
-    with reaching(url):
+    with transport_errors(url):
         async with http.stream("GET", url, timeout=_TIMEOUT_SECONDS) as response:
             if not response.is_success:
                 return None
@@ -78,7 +78,7 @@ async def _verify(
     http: httpx.AsyncClient, url: httpx.URL, fields: dict[str, Any], keys_url: str | None
 ) -> str:
     try:
-        source = agent_url(keys_url) if keys_url else _own_keys(url, fields["signatures"][0])
+        source = agent_url(keys_url) if keys_url else _own_keys_url(url, fields["signatures"][0])
         published = await _json_object(http, source)
         if published is None:
             raise RemoteError(f"the card is signed, but {source} has no keys: pass --jwks-url")
@@ -95,8 +95,8 @@ async def _verify(
     return str(source)
 
 
-def _own_keys(url: httpx.URL, signature: dict[str, Any]) -> httpx.URL:
-    """Only the agent's own origin: whoever altered a card could name any other in `jku`."""
+def _own_keys_url(url: httpx.URL, signature: dict[str, Any]) -> httpx.URL:
+    """Only the agent's own origin: a forged card could name any other in `jku`."""
     header = jwt.get_unverified_header(f"{signature['protected']}..")
     return httpx.URL(origin(url)).copy_with(path=httpx.URL(header.get("jku") or _KEYS_PATH).path)
 

@@ -1,9 +1,10 @@
-"""The two ways to speak to an agent: the SDK's, and JSON-RPC that 0.3 and Revka both take."""
+"""Task calls in two dialects: through the SDK, and in the JSON-RPC of A2A 0.3 and Revka."""
 
+import json
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 from uuid import uuid4
 
 import httpx
@@ -22,16 +23,70 @@ from a2a.types import (
 )
 from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict, ParseError
+from pydantic import BaseModel
 
-from cloud_agents.client.connection import RemoteError, reaching, unreachable
-from cloud_agents.client.task import RemoteTask
+from cloud_agents.client.connection import RemoteError, transport_errors, unreachable
+from cloud_agents.json_hooks import whole_if_possible
 from cloud_agents.tasks.engine import OnStep
 
-_LARGEST_PAGE = 100
+_IN_PROGRESS = ("submitted", "working")
+_MAX_PAGE_SIZE = 100
+
+
+class RemoteTask(BaseModel):
+    id: str
+    """Empty where the agent answered with a message and made no task."""
+    context_id: str
+    state: str
+    message: str
+    """The step that the task is at, or what it asks for."""
+    text: str
+    """The artifacts' text."""
+    data: dict[str, Any] | None
+    """The artifacts' data part, else their text if that is a JSON object."""
+
+    @property
+    def settled(self) -> bool:
+        return self.state not in _IN_PROGRESS
+
+    @classmethod
+    def read(cls, reply: Any) -> Self:
+        """From a task or a message, as JSON of A2A 1.0, 0.3 or Revka's dialect."""
+        try:
+            if "parts" in reply:
+                reply = {**reply, "id": "", "status": {"state": "completed"}, "artifacts": [reply]}
+            status = reply["status"]
+            # Protocol buffers leave an empty list out.
+            parts = [p for each in reply.get("artifacts") or () for p in each.get("parts", ())]
+            text = status.get("message") or ""
+            return cls(
+                id=reply["id"],
+                context_id=reply.get("contextId") or "",
+                state=status["state"].removeprefix("TASK_STATE_").lower().replace("_", "-"),
+                message=text if isinstance(text, str) else _text(text.get("parts", ())),
+                text=_text(parts),
+                data=_data(parts),
+            )
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            raise RemoteError(f"the agent's reply is not a task: {str(reply)[:200]}") from error
+
+
+def _text(parts: list[dict[str, Any]]) -> str:
+    return "\n".join(part["text"] for part in parts if "text" in part)
+
+
+def _data(parts: list[dict[str, Any]]) -> dict[str, Any] | None:
+    data = next((part["data"] for part in parts if isinstance(part.get("data"), dict)), None)
+    text = _text(parts) if data is None else json.dumps(data)
+    try:
+        value = json.loads(text, parse_float=whole_if_possible)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outgoing:
+class OutgoingMessage:
     text: str
     skill_id: str | None = None
     task_id: str | None = None
@@ -40,7 +95,7 @@ class Outgoing:
 
 
 class Dialect(Protocol):
-    async def send(self, message: Outgoing) -> RemoteTask: ...
+    async def send(self, message: OutgoingMessage) -> RemoteTask: ...
 
     async def get(self, task_id: str) -> RemoteTask: ...
 
@@ -49,7 +104,7 @@ class Dialect(Protocol):
     async def recent(self, limit: int, context_id: str | None) -> list[RemoteTask]: ...
 
 
-class Standard:
+class SdkDialect:
     def __init__(self, http: httpx.AsyncClient, card: AgentCard) -> None:
         def client(*, streaming: bool) -> Any:
             config = ClientConfig(
@@ -66,7 +121,7 @@ class Standard:
             raise RemoteError("the agent offers neither JSON-RPC nor HTTP+JSON") from error
         self._can_stream = card.capabilities.streaming
 
-    async def send(self, message: Outgoing) -> RemoteTask:
+    async def send(self, message: OutgoingMessage) -> RemoteTask:
         request = SendMessageRequest(
             message=Message(
                 message_id=str(uuid4()),
@@ -91,7 +146,7 @@ class Standard:
 
     async def recent(self, limit: int, context_id: str | None) -> list[RemoteTask]:
         tasks: list[RemoteTask] = []
-        request = ListTasksRequest(context_id=context_id, page_size=min(limit, _LARGEST_PAGE))
+        request = ListTasksRequest(context_id=context_id, page_size=min(limit, _MAX_PAGE_SIZE))
         while len(tasks) < limit:
             with _sdk_errors():
                 page = await self._calls.list_tasks(request)
@@ -135,11 +190,11 @@ def _sdk_errors() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Legacy:
+class LegacyDialect:
     http: httpx.AsyncClient
     url: httpx.URL
 
-    async def send(self, message: Outgoing) -> RemoteTask:
+    async def send(self, message: OutgoingMessage) -> RemoteTask:
         context = {"contextId": message.context_id} if message.context_id else {}
         params = {
             "message": {
@@ -169,7 +224,7 @@ class Legacy:
 
     async def _call(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
         call = {"jsonrpc": "2.0", "id": str(uuid4()), "method": method, "params": params}
-        with reaching(self.url):
+        with transport_errors(self.url):
             response = await self.http.post(self.url, json=call)
         try:
             reply = response.json()

@@ -1,1 +1,1 @@
-"""A small repository with a real bug, and both servers to take it through."""
+"""A small repository with a real bug, and the servers that fix and review it."""

@@ -9,7 +9,7 @@ from uuid import uuid4
 from pydantic import BaseModel, Field
 
 from cloud_agents.agents import AgentId
-from cloud_agents.client.credentials import ClientAuth
+from cloud_agents.client.connection import ClientAuth
 from cloud_agents.factory import build_agent
 from cloud_agents.llm.factory import open_model
 from cloud_agents.pipeline.workers import Worker, in_process, over_a2a

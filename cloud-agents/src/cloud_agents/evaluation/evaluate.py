@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cloud_agents.agents import AgentId
-from cloud_agents.client.credentials import ClientAuth
+from cloud_agents.client.connection import ClientAuth
 from cloud_agents.errors import AgentError
 from cloud_agents.evaluation.attempts import Ask, agent_at, agent_here
 from cloud_agents.evaluation.cases import Case, FixCase, ReviewCase, read_cases

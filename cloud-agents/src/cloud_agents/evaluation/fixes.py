@@ -9,7 +9,7 @@ from typing import Literal
 from cloud_agents.errors import AgentError
 from cloud_agents.evaluation.attempts import Ask, Attempt
 from cloud_agents.evaluation.cases import FixCase
-from cloud_agents.evaluation.grading import objection_to
+from cloud_agents.evaluation.grading import why_unresolved
 from cloud_agents.evaluation.ledger import UNGRADED, Record
 from cloud_agents.evaluation.rates import Rate
 from cloud_agents.evaluation.source import open_source
@@ -45,8 +45,8 @@ class FixExam:
         return attempt, await staged.diff(base, attempt.result["head_sha"])
 
     async def grade(self, case: FixCase, attempt: Attempt, patch: str) -> tuple[str, str]:
-        objection = await objection_to(patch, case, self.sandbox, self.settings)
-        return ("unresolved", objection) if objection else (RESOLVED, "")
+        reason = await why_unresolved(patch, case, self.sandbox, self.settings)
+        return ("unresolved", reason) if reason else (RESOLVED, "")
 
     def rates(self, results: Sequence[tuple[FixCase, Record]]) -> dict[str, Rate]:
         records = [record for _, record in results]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cloud_agents.agents import AgentId
-from cloud_agents.client.credentials import ClientAuth
+from cloud_agents.client.connection import ClientAuth
 from cloud_agents.errors import AgentError
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.engine import OnStep, settle
@@ -53,7 +53,7 @@ async def in_process(agent: Agent, settings: Settings) -> AsyncIterator[Worker]:
 
 @asynccontextmanager
 async def over_a2a(agent_id: AgentId, url: str, access: ClientAuth) -> AsyncIterator[Worker]:
-    from cloud_agents.client.dialects import Outgoing
+    from cloud_agents.client.dialects import OutgoingMessage
     from cloud_agents.client.remote import open_agent
 
     async with open_agent(url, access) as agent:
@@ -62,7 +62,9 @@ async def over_a2a(agent_id: AgentId, url: str, access: ClientAuth) -> AsyncIter
             raise AgentError(f"{url} is {name}, which has no {agent_id}'s skills")
 
         async def work(params: Mapping[str, Any], on_step: OnStep) -> Report:
-            task = await agent.tasks.send(Outgoing(text=json.dumps(params, ensure_ascii=False)))
+            task = await agent.tasks.send(
+                OutgoingMessage(text=json.dumps(params, ensure_ascii=False))
+            )
             try:
                 task = await agent.watch(task, on_step)
             finally:

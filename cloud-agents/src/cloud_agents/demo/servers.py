@@ -1,4 +1,4 @@
-"""Sets the demo's stage: the repository, its issue, and the two servers."""
+"""The demo's repository, its issue, and the two servers."""
 
 import asyncio
 import os
@@ -39,12 +39,12 @@ async def make_shop(folder: Path) -> Issue:
 
 
 @dataclass(frozen=True)
-class Servers:
+class DemoServers:
     shop: Path
     logs: Path
     scripted: bool
     token: str = field(default_factory=secrets.token_urlsafe)
-    """Even on loopback, since they may spend the user's model quota."""
+    """Required even on loopback, since the servers can spend the user's model quota."""
 
     @asynccontextmanager
     async def start(self, agent_id: AgentId) -> AsyncIterator[str]:
@@ -63,7 +63,7 @@ class Servers:
             )
         try:
             url = f"http://127.0.0.1:{port}"
-            if not await _comes_up(url, server):
+            if not await _wait_until_healthy(url, server):
                 raise AgentError(f"the {agent_id} did not start:\n{log.read_text('utf-8')[-2000:]}")
             yield url
         finally:
@@ -74,17 +74,20 @@ class Servers:
     def _environment(self) -> dict[str, str]:
         # The user's model and sandbox apply; their database, access rules and repositories do not.
         unset = [*ServerSettings.model_fields, *DatabaseSettings.model_fields, "allowed_repos"]
-        ours = dict.fromkeys(map(str.upper, unset), "") | {
+        overrides = dict.fromkeys(map(str.upper, unset), "") | {
             "LOCAL_REPOS": f"{REPO_NAME}={self.shop}",
             "AUTH_TOKEN": self.token,
             "REVIEWER_DATASTORE_ID": "",
         }
         if self.scripted:
-            ours |= {"MODEL_SCRIPT": str(files(__package__) / "script.json"), "MODEL_TOOLS": "true"}
-        return {**os.environ, **ours}
+            overrides |= {
+                "MODEL_SCRIPT": str(files(__package__) / "script.json"),
+                "MODEL_TOOLS": "true",
+            }
+        return {**os.environ, **overrides}
 
 
-async def _comes_up(url: str, server: asyncio.subprocess.Process) -> bool:
+async def _wait_until_healthy(url: str, server: asyncio.subprocess.Process) -> bool:
     with suppress(TimeoutError):
         async with asyncio.timeout(_START_SECONDS), httpx.AsyncClient(trust_env=False) as http:
             while server.returncode is None:
