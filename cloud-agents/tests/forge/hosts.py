@@ -1,4 +1,4 @@
-"""The two forges behind one face, so that one suite holds both to the same behaviour."""
+"""One test interface for both forges, so that the same suite runs against each."""
 
 from contextlib import asynccontextmanager
 

@@ -77,7 +77,7 @@ async def test_an_issue_is_commented_on_once_for_each_key_and_closed(host, repos
     assert [(c.body[:6], c.trusted) for c in comments] == [("Note a", True), ("Note b", True)]
 
 
-async def test_issues_and_pull_requests_are_not_taken_for_each_other(host, repository, pull):
+async def test_issues_and_pull_requests_are_not_confused(host, repository, pull):
     number = await host.add_issue("Bug", "")
     with pytest.raises(NotFound, match="is a pull request"):
         await repository.issue(pull.number)
@@ -86,7 +86,7 @@ async def test_issues_and_pull_requests_are_not_taken_for_each_other(host, repos
             await repository.pull_request(wrong)
 
 
-async def test_a_review_is_posted_once_and_a_change_of_mind_again(repository, pull):
+async def test_a_review_is_posted_once_and_a_changed_verdict_again(repository, pull):
     inline = [InlineComment("app.py", 2, "Spell it", start_line=1)]
     for body, comments in (("No", inline), ("No", inline), ("Yes", []), ("No", [])):
         await repository.post_review(pull, approve=body == "Yes", body=body, comments=comments)
@@ -116,7 +116,9 @@ async def test_a_merge_is_one_commit_that_closes_the_issue_it_fixes(host, reposi
 
 
 @pytest.mark.parametrize("pushed_to", [BRANCH, "develop"], ids=["moved head", "conflict"])
-async def test_a_merge_is_refused_when_a_push_spoils_it(host, repository, pull, pushed_to):
+async def test_a_merge_is_refused_after_a_push_to_the_head_or_a_conflicting_base(
+    host, repository, pull, pushed_to
+):
     host.commit(pushed_to, {"app.py": "one\nTWO\nthree\n"})
     before = git(host.path, "rev-parse", "develop")
 

@@ -74,7 +74,7 @@ async def test_the_archives_host_gets_no_token_and_a_broken_download_is_retried(
     assert [request.headers["Authorization"] for request in downloads] == [None, None]
 
 
-async def test_an_archive_that_unpacks_to_far_more_than_the_cap_is_left(repo, repository):
+async def test_an_archive_that_unpacks_to_far_more_than_the_cap_is_abandoned(repo, repository):
     sha = repo.commit("develop", {"big.bin": bytes(12 * 2**20), "last.txt": "unreached"})
     snapshot = await repository.snapshot(sha, max_bytes=1000)
     assert (list(snapshot.files), snapshot.complete) == (["app.py"], False)

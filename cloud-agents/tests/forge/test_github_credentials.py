@@ -39,7 +39,7 @@ async def test_an_apps_token_is_shared_by_tasks_redacted_and_replaced(github, re
     assert (access.account, access.can_push) == ("acme-agents[bot]", True)
 
 
-async def test_an_apps_token_near_its_end_is_not_given_to_git(github, repo):
+async def test_an_apps_token_near_expiry_is_not_given_to_git(github, repo):
     github.app_token_seconds = 60
     app = {name.lower(): value for name, value in github.install_app(repo).items()}
     async with opened(**app) as repository:

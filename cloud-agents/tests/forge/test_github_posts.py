@@ -19,7 +19,7 @@ async def test_a_title_or_body_past_githubs_limit_is_cut(repo, repository):
     repo.commit("fix/issue-1", {"app.py": "fixed\n"})
     pull = await propose(repository, title="t" * 300, body="b" * 70_000)
     assert len(pull.title) == 256
-    assert pull.body.endswith("GitHub takes no more.)")
+    assert pull.body.endswith("(Truncated at GitHub's size limit.)")
 
 
 async def test_a_forks_branch_of_the_same_name_is_not_ours(repo, repository):
@@ -41,7 +41,7 @@ async def test_trust_takes_real_write_access_and_one_request_an_author(github, r
     assert sum(request.path.endswith("/permission") for request in github.requests) == 4
 
 
-async def test_a_crowd_costs_few_requests_and_hides_no_writer(github, repo, repository):
+async def test_many_outsiders_cost_few_requests_and_hide_no_writer(github, repo, repository):
     issue = repo.add_issue("Popular")
     for number in range(149):
         repo.add_comment(issue, "+1", f"stranger{number}")
@@ -53,7 +53,7 @@ async def test_a_crowd_costs_few_requests_and_hides_no_writer(github, repo, repo
     assert len(github.requests) == 35  # repository, 2 pages, who we are, 30 strangers, the writer
 
 
-async def test_a_stranger_who_copies_our_mark_does_not_silence_us(repo, repository):
+async def test_our_marker_in_an_untrusted_comment_does_not_suppress_ours(repo, repository):
     first, second = repo.add_issue("One"), repo.add_issue("Two")
     await repository.comment_once(first.number, "Done", key="k")
     repo.add_comment(second, first.comments[0].body, "stranger")
@@ -71,7 +71,9 @@ async def test_a_stranger_who_copies_our_mark_does_not_silence_us(repo, reposito
         ("github-actions[bot]", True, "commented"),
     ],
 )
-async def test_a_review_that_may_not_judge_is_a_comment(github, pull, reviewer, approve, state):
+async def test_a_review_that_may_not_approve_or_block_is_a_comment(
+    github, pull, reviewer, approve, state
+):
     async with opened(github_token=github.add_token(reviewer)) as repository:
         for _ in range(2):
             review = await repository.post_review(pull, approve=approve, body="Seen", comments=[])

@@ -94,7 +94,7 @@ async def test_proposing_and_reviewing_leave_work_in_progress_alone(host, reposi
     assert (host.path / "app.py").read_text() == "unstaged\n"
 
 
-async def test_a_merge_brings_a_clean_work_tree_along(host, repository, pull):
+async def test_a_merge_updates_a_clean_work_tree(host, repository, pull):
     write_files(host.path, {"notes.txt": "untracked\n"})
     await repository.merge(pull)
     assert (host.path / "app.py").read_text() == "fixed\n"
@@ -190,11 +190,12 @@ async def test_a_file_that_became_a_symlink_shifts_no_other_patch(host, reposito
     assert await repository.read_file(head, "app.py") == b"last\n"
 
 
-async def test_fixes_start_from_the_branch_checked_out_unless_it_is_a_fix(host, repository, pull):
+async def test_fixes_start_from_the_branch_checked_out_unless_it_is_a_fix(host, pull):
     defaults = []
     for target in (["--create", "feature"], [BRANCH], ["--detach"]):
         git(host.path, "switch", "--quiet", *target)
-        defaults.append((await repository.remote()).default_branch)
+        async with open_forge(host.settings()).open(NAME) as repository:
+            defaults.append((await repository.remote()).default_branch)
     assert defaults == ["feature", "develop", "develop"]
 
 

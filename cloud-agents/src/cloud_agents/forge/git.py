@@ -58,7 +58,7 @@ class Git:
         env: Mapping[str, str] | None = None,
         remote: Remote | None = None,
     ) -> bytes:
-        """With `remote`, its token is sent to its URL alone, from the environment."""
+        """With `remote`, its token is passed in the environment and sent only to its URL."""
         process = await asyncio.create_subprocess_exec(
             "git",
             *args,
@@ -81,7 +81,7 @@ class Git:
         if process.returncode:
             reason = stderr.decode(errors="replace").strip()[-2000:]
             if "dubious ownership" in reason:
-                # Git goes on to advise an exception in a file that we do not let it read.
+                # Drop git's advice to set safe.directory: we disable the global configuration.
                 reason = f"{reason.splitlines()[0]}: run as the repository's owner"
             raise GitError(f"git {args[0]} failed: {reason}", process.returncode, stdout)
         return stdout

@@ -1,4 +1,4 @@
-"""Marks in titles, comments and reviews, which say what a forge has no field for.
+"""Markers in titles, comments and reviews, for facts that a forge has no field for.
 
 A review's verdict needs one because GitHub lets an account only comment on its own pull request.
 """
@@ -12,7 +12,7 @@ from cloud_agents.forge.records import Review
 Verdict = Literal["approved", "needs_changes"]
 
 DRAFT_PREFIX = "[Draft]"
-"""Starts the title of what would be a draft, where the repository has no drafts."""
+"""Starts the title of a draft pull request in a repository that does not support drafts."""
 
 _VERDICT = re.compile(r"<!-- cloud-agents verdict: (approved|needs_changes) -->")
 
@@ -23,13 +23,13 @@ def verdict_marker(verdict: Verdict) -> str:
 
 
 def marked_verdict(review: Review) -> Verdict | None:
-    """Only the first line counts, so that quoted text cannot speak for the Reviewer."""
+    """Only the first line counts, so a marker in quoted text is ignored."""
     match = _VERDICT.match(review.body)
     return cast(Verdict, match[1]) if match and review.trusted else None
 
 
 def comment_marker(key: str) -> str:
-    """The last line of a comment that is made once, by which a later run knows it."""
+    """The last line of a comment, which lets a later run see that it was already posted."""
     return f"<!-- cloud-agents comment: {quote(key)} -->"
 
 

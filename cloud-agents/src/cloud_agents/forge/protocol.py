@@ -1,4 +1,4 @@
-"""What a skill may ask of a forge. Every write is safe to repeat, and happens once."""
+"""The interface that every forge implements. All writes are idempotent."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -30,7 +30,7 @@ class NotFound(ForgeError):
 
 
 class CommentsRefused(ForgeError):
-    """The forge declined a review that has inline comments, and may take it without them."""
+    """The forge declined a review that has inline comments, and may accept it without them."""
 
 
 class MergeRefused(ForgeError):
@@ -67,7 +67,7 @@ class Repository(Protocol):
         """Open the branch's pull request, or bring the open one up to date, `draft` included.
 
         Where the repository has no drafts, the result's `draft` is False, and its title starts
-        with `marks.DRAFT_PREFIX`.
+        with `markers.DRAFT_PREFIX`.
         """
 
     async def checks(self, sha: str) -> list[Check]:
@@ -91,7 +91,7 @@ class Repository(Protocol):
         """Consistent at one head: a newer one than `pull`'s if a push came in between."""
 
     async def listing(self, sha: str) -> Listing:
-        """What a commit holds, in one request."""
+        """A commit's paths and object ids, in one request."""
 
     async def snapshot(self, sha: str, *, max_bytes: int) -> Snapshot:
         """A commit's files, in one request."""

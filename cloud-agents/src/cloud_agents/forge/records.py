@@ -1,4 +1,4 @@
-"""What a forge holds."""
+"""The data that a forge returns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ class PullRequest:
     head_sha: str
     from_fork: bool
     mergeable: bool | None
-    """None while the forge is still working it out."""
+    """None while the forge is still computing it."""
     updated_at: float | None = None
     """Seconds since the epoch; no push is later. None on a forge that runs no checks."""
 
@@ -104,7 +104,7 @@ class Changes:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The regular files of a commit. Attributes can hide or rewrite some: a `Listing` tells."""
+    """The regular files of a commit. Attributes can hide or rewrite some: check a `Listing`."""
 
     files: Mapping[str, bytes]
     complete: bool
@@ -122,7 +122,7 @@ class Listing:
 
 @dataclass(frozen=True, kw_only=True)
 class RepoPermissions:
-    """What our credentials are good for."""
+    """What our credentials allow."""
 
     account: str | None
     """None without credentials."""
@@ -132,4 +132,4 @@ class RepoPermissions:
     requests_left: int | None = None
     """Until the rate limit resets. None where there is no limit."""
     problem: str | None = None
-    """Why we cannot read or push, and the way out."""
+    """Why we cannot read or push, and how to fix it."""

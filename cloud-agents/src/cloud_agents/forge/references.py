@@ -63,11 +63,11 @@ def parse_reference(
     return find_link(text, kind, host)
 
 
-def find_link(prose: str, kind: Literal["issues", "pull"], host: str | None) -> Reference | None:
-    """The issue or pull request on `host` that prose links to, if it links to exactly one."""
+def find_link(text: str, kind: Literal["issues", "pull"], host: str | None) -> Reference | None:
+    """The issue or pull request on `host` that the text links to, if it links to exactly one."""
     links = {
         Reference(name, int(number))
-        for site, name, what, number in _LINK.findall(prose)
+        for site, name, what, number in _LINK.findall(text)
         if what == kind and _is_on(site, host)
     }
     return links.pop() if len(links) == 1 else None

@@ -10,6 +10,8 @@ from cloud_agents.tasks.skill import Params
 TestStatus = Literal["passed", "failed", "skipped"]
 Proof = Literal["fails_before_passes_after", "tests_pass_without_fix", "no_new_test", "not_run"]
 
+FIX_BRANCH_PREFIX = "fix/issue-"
+
 
 class FixRequest(Params):
     """Turn an issue into a tested pull request."""
@@ -27,7 +29,7 @@ class FixRequest(Params):
 
     @property
     def branch(self) -> str:
-        return f"fix/issue-{self.issue_number}"
+        return f"{FIX_BRANCH_PREFIX}{self.issue_number}"
 
 
 class ReviseRequest(Params):

@@ -1,1 +1,1 @@
-"""GitHub, through PyGithub's requester. Replies stay JSON, so nothing makes a hidden request."""
+"""GitHub, through PyGithub's requester. Responses stay JSON, which avoids hidden requests."""

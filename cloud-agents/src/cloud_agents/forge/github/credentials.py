@@ -1,4 +1,4 @@
-"""Who we are on GitHub: nobody, a token's owner, or an App."""
+"""Authentication with GitHub: anonymous, a token, or an App."""
 
 import asyncio
 import time
@@ -10,36 +10,42 @@ from typing import Any
 import jwt
 from github import Auth
 
-from cloud_agents.forge.github.api import Api, Credentials, Missing, Refused
+from cloud_agents.forge.github.api import (
+    GitHubApi,
+    GitHubCredentials,
+    RequestRejected,
+    ResourceNotFound,
+)
 from cloud_agents.forge.protocol import ForgeError, NotFound
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ForgeSettings
 
 # A token that is handed to git must outlast the push.
 _RENEW_BEFORE_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class _Minted:
+class _InstallationToken:
     token: str = field(repr=False)
     expires_at: float
     account: str
 
 
-@dataclass
-class AppMemory:
-    """An App's tokens by repository, which tasks share until they near their end."""
-
-    tokens: dict[str, _Minted] = field(default_factory=dict)
+TokenCache = dict[str, _InstallationToken]
+"""An App's tokens by repository, shared between tasks until they are close to expiry."""
 
 
-def credentials_for(settings: Settings, repo_name: str | None, memory: AppMemory) -> Credentials:
+def credentials_for(
+    settings: ForgeSettings, repo_name: str | None, tokens: TokenCache
+) -> GitHubCredentials:
     if not (settings.github_app_id and settings.github_app_private_key):
-        return _Token(settings.github_token.get_secret_value() if settings.github_token else None)
+        return _FixedToken(
+            settings.github_token.get_secret_value() if settings.github_token else None
+        )
     app = _App(settings.github_app_id, settings.github_app_private_key.get_secret_value())
-    return _Installation(settings, app, repo_name, memory) if repo_name else app
+    return _Installation(settings, app, repo_name, tokens) if repo_name else app
 
 
-class _Token:
+class _FixedToken:
     name = "GITHUB_TOKEN"
     renewal = "it is mistyped, expired or revoked; set a new one"
 
@@ -49,16 +55,16 @@ class _Token:
     async def token(self) -> str | None:
         return self._token
 
-    def forget(self) -> bool:
+    def discard_token(self) -> bool:
         return False
 
-    async def account(self, api: Api) -> str | None:
+    async def account(self, api: GitHubApi) -> str | None:
         if not self._token:
             return None
         try:
             user = await api.get("/user", needs="no permission")
-        except Refused as refusal:
-            if refusal.status != 403:
+        except RequestRejected as error:
+            if error.status != 403:
                 raise
             # An installation's token, such as a workflow's, has no user, but GraphQL names its bot.
             user = (await api.graphql("query { viewer { login } }", needs="no permission"))[
@@ -86,37 +92,39 @@ class _App:
                 "set it to the text of the App's .pem file, not to its path"
             ) from error
 
-    def forget(self) -> bool:
+    def discard_token(self) -> bool:
         return False
 
-    async def account(self, api: Api) -> str:
+    async def account(self, api: GitHubApi) -> str:
         return f"{(await api.get('/app', needs='no permission'))['slug']}[bot]"
 
 
 class _Installation:
-    """The App on one repository, with tokens that are good for no other."""
+    """The App on one repository, with tokens limited to that repository."""
 
     name = _App.name
     renewal = "it may have been suspended or uninstalled; check its installation"
 
-    def __init__(self, settings: Settings, app: _App, repo_name: str, memory: AppMemory) -> None:
+    def __init__(
+        self, settings: ForgeSettings, app: _App, repo_name: str, tokens: TokenCache
+    ) -> None:
         self._settings = settings
         self._app = app
         self._repo_name = repo_name
-        self._tokens = memory.tokens
+        self._tokens = tokens
         self._minting = asyncio.Lock()
 
     async def token(self) -> str:
         return (await self._current()).token
 
-    def forget(self) -> bool:
+    def discard_token(self) -> bool:
         self._tokens.pop(self._repo_name.lower(), None)
         return True
 
-    async def account(self, api: Api) -> str:
+    async def account(self, api: GitHubApi) -> str:
         return (await self._current()).account
 
-    async def _current(self) -> _Minted:
+    async def _current(self) -> _InstallationToken:
         key = self._repo_name.lower()
         async with self._minting:
             minted = self._tokens.get(key)
@@ -124,23 +132,25 @@ class _Installation:
                 minted = self._tokens[key] = await self._mint()
             return minted
 
-    async def _mint(self) -> _Minted:
-        with closing(Api(self._settings, self._app, self._repo_name)) as api:
+    async def _mint(self) -> _InstallationToken:
+        with closing(GitHubApi(self._settings, self._app, self._repo_name)) as api:
             installation = await self._find(api)
-            reply = await api.repeatable(
+            response = await api.send_idempotent(
                 "POST",
                 f"/app/installations/{installation['id']}/access_tokens",
                 needs="an installation",
                 body={"repositories": [self._repo_name.partition("/")[2]]},
             )
-        expires_at = datetime.fromisoformat(reply.json["expires_at"]).timestamp()
-        self._settings.redactor.learn(reply.json["token"], expires_at=expires_at)
-        return _Minted(reply.json["token"], expires_at, f"{installation['app_slug']}[bot]")
+        expires_at = datetime.fromisoformat(response.json["expires_at"]).timestamp()
+        self._settings.redactor.learn(response.json["token"], expires_at=expires_at)
+        return _InstallationToken(
+            response.json["token"], expires_at, f"{installation['app_slug']}[bot]"
+        )
 
-    async def _find(self, api: Api) -> Any:
+    async def _find(self, api: GitHubApi) -> Any:
         try:
             return await api.get(f"/repos/{self._repo_name}/installation", needs="an installation")
-        except Missing as error:
+        except ResourceNotFound as error:
             raise NotFound(
                 f"The GitHub App is not installed on {self._repo_name}, or there is no such "
                 "repository: install it from the App's settings page"

@@ -1,19 +1,26 @@
-"""One GitHub repository, for one task."""
+"""Reads and writes one GitHub repository, for one task."""
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from cloud_agents.forge.github import replies
-from cloud_agents.forge.github.api import Api, Missing, Refused
-from cloud_agents.forge.github.downloads import accepts_push, download_snapshot
-from cloud_agents.forge.github.proposals import Proposals, fit_body
-from cloud_agents.forge.github.trust import Trust
-from cloud_agents.forge.markers import comment_marker
-from cloud_agents.forge.protocol import CommentsRefused, ForgeError, MergeRefused, NotFound
+from cloud_agents.forge.github import responses
+from cloud_agents.forge.github.api import GitHubApi, RequestRejected, ResourceNotFound
+from cloud_agents.forge.github.credentials import TokenCache, credentials_for
+from cloud_agents.forge.github.responses import AuthorTrust
+from cloud_agents.forge.github.transport import accepts_push, download_snapshot
+from cloud_agents.forge.markers import comment_marker, draft_title
+from cloud_agents.forge.protocol import (
+    CommentsRefused,
+    ForgeError,
+    MergeRefused,
+    NotFound,
+    require_allowed,
+)
 from cloud_agents.forge.records import (
     Changes,
     Check,
@@ -27,35 +34,74 @@ from cloud_agents.forge.records import (
     Review,
     Snapshot,
 )
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ForgeSettings
 
 _READ_CODE = "Contents: read"
 _READ_ISSUES = "Issues: read"
 _READ_PULLS = "Pull requests: read"
 _WRITE_ISSUES = "Issues: write"
+_WRITE_PULLS = "Pull requests: write"
 
+_MAX_TITLE = 256
+_MAX_BODY = 65_000  # GitHub's limit is 65,536, and a marker may follow
+_TRUNCATED = "\n\n(Truncated at GitHub's size limit.)"
 _COMPARISON_FILES = 300
-_TRIES = 3
-# Nobody may judge their own pull request, and by default no workflow may approve one.
+_MAX_ATTEMPTS = 3
+# Nobody may approve or block their own pull request, and by default no workflow may approve one.
 _MAY_ONLY_COMMENT = re.compile("own pull request|not permitted to approve", re.IGNORECASE)
 
 
+class GitHubClient:
+    """Opens repositories with the configured credentials."""
+
+    def __init__(self, settings: ForgeSettings) -> None:
+        self._settings = settings
+        self._tokens: TokenCache = {}
+
+    @asynccontextmanager
+    async def open(self, repo_name: str) -> AsyncIterator["GitHubRepository"]:
+        allowed = self._settings.allowed_repos
+        require_allowed(repo_name, allowed)
+        with closing(self._api(repo_name)) as api:
+            metadata = await api.get(f"/repos/{repo_name}", needs="Metadata: read")
+            # GitHub answers for a repository's old name too, even after it changed owners.
+            require_allowed(metadata["full_name"], allowed, formerly=repo_name)
+            yield GitHubRepository(api, metadata, self._settings.trusted_accounts)
+
+    async def access(self, repo_name: str | None) -> RepoPermissions:
+        with closing(self._api(None)) as api:
+            account = await api.credentials.account(api)
+            if repo_name is None:
+                return RepoPermissions(account=account, requests_left=await api.requests_left())
+        try:
+            async with self.open(repo_name) as repository:
+                return await repository.access(account)
+        except ForgeError as error:
+            return RepoPermissions(
+                account=account, can_read=False, can_push=False, problem=str(error)
+            )
+
+    def _api(self, repo_name: str | None) -> GitHubApi:
+        credentials = credentials_for(self._settings, repo_name, self._tokens)
+        return GitHubApi(self._settings, credentials, repo_name)
+
+
 class GitHubRepository:
-    def __init__(self, api: Api, about: Any, settings: Settings) -> None:
-        self.name: str = about["full_name"]
+    def __init__(self, api: GitHubApi, metadata: Any, trusted_accounts: Sequence[str]) -> None:
+        self.name: str = metadata["full_name"]
         self._api = api
-        self._about = about
+        self._metadata = metadata
         self._path = f"/repos/{self.name}"
-        self._trust = Trust(api, self.name, settings.trusted_accounts)
-        self._proposals = Proposals(api, self.name)
+        self._trust = AuthorTrust(api, self.name, trusted_accounts)
+        self._branch_pulls = _BranchPulls(api, self.name)
 
     async def remote(self) -> Remote:
         token = await self._api.credentials.token()
-        return Remote(self._about["clone_url"], self._about["default_branch"], token)
+        return Remote(self._metadata["clone_url"], self._metadata["default_branch"], token)
 
     async def access(self, account: str | None) -> RepoPermissions:
         remote = await self.remote()
-        can_push = await self._api.persist(lambda: accepts_push(remote))
+        can_push = await self._api.with_retries(lambda: accepts_push(remote))
         who = self._api.credentials.name
         return RepoPermissions(
             account=account,
@@ -66,12 +112,12 @@ class GitHubRepository:
         )
 
     async def issue(self, number: int) -> Issue:
-        reply = await self._api.get(f"{self._path}/issues/{number}", needs=_READ_ISSUES)
-        if "pull_request" in reply:
+        response = await self._api.get(f"{self._path}/issues/{number}", needs=_READ_ISSUES)
+        if "pull_request" in response:
             raise NotFound(f"{self.name}#{number} is a pull request, not an issue")
-        if not reply["repository_url"].lower().endswith(self._path.lower()):
-            raise NotFound(f"{self.name}#{number} has moved to {reply['html_url']}")
-        return replies.issue(reply)
+        if not response["repository_url"].lower().endswith(self._path.lower()):
+            raise NotFound(f"{self.name}#{number} has moved to {response['html_url']}")
+        return responses.issue(response)
 
     async def comments(self, number: int) -> list[Comment]:
         return await self._comments(f"{self._path}/issues/{number}/comments", _READ_ISSUES)
@@ -81,43 +127,45 @@ class GitHubRepository:
 
     async def _comments(self, path: str, needs: str) -> list[Comment]:
         posts = await self._api.pages(path, needs=needs)
-        return [replies.comment(post, await self._trust.trusts(post)) for post in posts]
+        return [responses.comment(post, await self._trust.trusts(post)) for post in posts]
 
     async def comment_once(self, number: int, body: str, *, key: str) -> None:
-        path, mark = f"{self._path}/issues/{number}/comments", comment_marker(key)
+        path, marker = f"{self._path}/issues/{number}/comments", comment_marker(key)
 
         async def find() -> Any:
             for post in await self._api.pages(path, needs=_READ_ISSUES):
-                if (post.get("body") or "").endswith(mark) and await self._trust.trusts(post):
+                if (post.get("body") or "").endswith(marker) and await self._trust.trusts(post):
                     return post
             return None
 
         if not await find():
-            comment = {"body": f"{fit_body(body)}\n\n{mark}"}
-            await self._api.once("POST", path, comment, needs=_WRITE_ISSUES, find=find)
+            comment = {"body": f"{_truncate_body(body)}\n\n{marker}"}
+            await self._api.send_once("POST", path, comment, needs=_WRITE_ISSUES, find=find)
 
     async def close_issue(self, number: int) -> None:
         closed = {"state": "closed", "state_reason": "completed"}
         path = f"{self._path}/issues/{number}"
-        await self._api.repeatable("PATCH", path, needs=_WRITE_ISSUES, body=closed)
+        await self._api.send_idempotent("PATCH", path, needs=_WRITE_ISSUES, body=closed)
 
     async def pull_request(self, number: int) -> PullRequest:
-        return replies.pull_request(await self._pull(number))
+        return responses.pull_request(await self._pull(number))
 
     async def _pull(self, number: int) -> Any:
         try:
             return await self._api.get(f"{self._path}/pulls/{number}", needs=_READ_PULLS)
-        except Missing as error:
+        except ResourceNotFound as error:
             raise NotFound(f"{self.name} has no pull request #{number} (404)") from error
 
     async def find_pull_request(self, branch: str) -> PullRequest | None:
-        reply = await self._proposals.find(branch)
-        return replies.pull_request(reply) if reply else None
+        response = await self._branch_pulls.find(branch)
+        return responses.pull_request(response) if response else None
 
     async def propose(
         self, *, branch: str, base: str, title: str, body: str, draft: bool
     ) -> PullRequest:
-        return replies.pull_request(await self._proposals.propose(branch, base, title, body, draft))
+        return responses.pull_request(
+            await self._branch_pulls.propose(branch, base, title, body, draft)
+        )
 
     async def checks(self, sha: str) -> list[Check]:
         commit = f"{self._path}/commits/{sha}"
@@ -125,13 +173,13 @@ class GitHubRepository:
         statuses = await self._api.pages(
             f"{commit}/status", needs="Commit statuses: read", key="statuses"
         )
-        return [*replies.check_runs(runs), *map(replies.commit_status, statuses)]
+        return [*responses.check_runs(runs), *map(responses.commit_status, statuses)]
 
     async def reviews(self, number: int) -> list[Review]:
         return [
-            # A request for changes is never passed over to save a request: it stops a merge.
-            replies.review(
-                post, await self._trust.trusts(post, ration=post["state"] != "CHANGES_REQUESTED")
+            # A request for changes blocks a merge, so its author is always looked up.
+            responses.review(
+                post, await self._trust.trusts(post, capped=post["state"] != "CHANGES_REQUESTED")
             )
             for post in await self._submitted_reviews(number)
         ]
@@ -143,7 +191,7 @@ class GitHubRepository:
     async def post_review(
         self, pull: PullRequest, *, approve: bool, body: str, comments: Sequence[InlineComment]
     ) -> Review:
-        body = fit_body(body).strip()
+        body = _truncate_body(body).strip()
         review = {
             "commit_id": pull.head_sha,
             "body": body,
@@ -158,20 +206,20 @@ class GitHubRepository:
             return None
 
         async def submit(event: str) -> Any:
-            path, needs = f"{self._path}/pulls/{pull.number}/reviews", "Pull requests: write"
+            path = f"{self._path}/pulls/{pull.number}/reviews"
             try:
-                return await self._api.once(
-                    "POST", path, review | {"event": event}, needs=needs, find=find
+                return await self._api.send_once(
+                    "POST", path, review | {"event": event}, needs=_WRITE_PULLS, find=find
                 )
-            except Refused as refusal:
-                if event != "COMMENT" and _MAY_ONLY_COMMENT.search(str(refusal)):
+            except RequestRejected as error:
+                if event != "COMMENT" and _MAY_ONLY_COMMENT.search(str(error)):
                     return await submit("COMMENT")
-                if comments and refusal.status == 422:
-                    raise CommentsRefused(str(refusal)) from refusal
+                if comments and error.status == 422:
+                    raise CommentsRefused(str(error)) from error
                 raise
 
         posted = await find() or await submit("APPROVE" if approve else "REQUEST_CHANGES")
-        return replies.review(posted, trusted=True)
+        return responses.review(posted, trusted=True)
 
     async def merge(self, pull: PullRequest) -> None:
         path = f"{self._path}/pulls/{pull.number}/merge"
@@ -180,16 +228,16 @@ class GitHubRepository:
         async def merged() -> bool:
             return (await self.pull_request(pull.number)).state == "merged"
 
-        for failures in range(_TRIES):
+        for failures in range(_MAX_ATTEMPTS):
             try:
-                await self._api.once("PUT", path, squash, needs="Contents: write", find=merged)
+                await self._api.send_once("PUT", path, squash, needs="Contents: write", find=merged)
                 return
-            except Refused as refusal:
+            except RequestRejected as error:
                 if await merged():
                     return
-                overtaken = "Base branch was modified" in str(refusal)  # by another merge
-                if not overtaken or failures == _TRIES - 1:
-                    raise MergeRefused(str(refusal)) from refusal
+                base_moved = "Base branch was modified" in str(error)  # by another merge
+                if not base_moved or failures == _MAX_ATTEMPTS - 1:
+                    raise MergeRefused(str(error)) from error
             await self._api.pause(failures)
 
     async def changes(self, pull: PullRequest) -> Changes:
@@ -199,38 +247,42 @@ class GitHubRepository:
         pull request is at the same commits afterwards. It also confirms a comparison that lists
         nothing, which would be approved unread.
         """
-        for _ in range(_TRIES):
+        for _ in range(_MAX_ATTEMPTS):
             span = f"{self._path}/compare/{pull.base_sha}...{pull.head_sha}"
             comparison = await self._api.get(span, needs=_READ_CODE, per_page=1)
             files = comparison.get("files", [])
             changes = Changes(pull.head_sha, comparison["merge_base_commit"]["sha"], [])
             if 0 < len(files) < _COMPARISON_FILES:
-                return replace(changes, files=list(map(replies.changed_file, files)))
+                return replace(changes, files=list(map(responses.changed_file, files)))
             files = await self._api.pages(
                 f"{self._path}/pulls/{pull.number}/files", needs=_READ_PULLS, whole=False
             )
-            reply = await self._pull(pull.number)
-            before, pull = pull, replies.pull_request(reply)
+            response = await self._pull(pull.number)
+            before, pull = pull, responses.pull_request(response)
             if (before.base_sha, before.head_sha) == (pull.base_sha, pull.head_sha):
-                unlisted = max(0, reply["changed_files"] - len(files))
+                unlisted = max(0, response["changed_files"] - len(files))
                 return replace(
-                    changes, files=list(map(replies.changed_file, files)), unlisted=unlisted
+                    changes, files=list(map(responses.changed_file, files)), unlisted=unlisted
                 )
-        raise ForgeError(f"{pull.url} was pushed to each time it was read: try again when it rests")
+        raise ForgeError(
+            f"{pull.url} was pushed to each time it was read: try again when pushes stop"
+        )
 
     async def listing(self, sha: str) -> Listing:
-        reply = await self._api.get(f"{self._path}/git/trees/{sha}", needs=_READ_CODE, recursive=1)
-        ids = {entry["path"]: entry["sha"] for entry in reply["tree"] if entry["type"] != "tree"}
-        return Listing(ids, complete=not reply["truncated"])
+        response = await self._api.get(
+            f"{self._path}/git/trees/{sha}", needs=_READ_CODE, recursive=1
+        )
+        ids = {entry["path"]: entry["sha"] for entry in response["tree"] if entry["type"] != "tree"}
+        return Listing(ids, complete=not response["truncated"])
 
     async def snapshot(self, sha: str, *, max_bytes: int) -> Snapshot:
         async def download() -> Snapshot:
-            reply = await self._api.repeatable(
+            response = await self._api.send_idempotent(
                 "GET", f"{self._path}/tarball/{sha}", needs=_READ_CODE
             )
-            return await download_snapshot(reply.headers["location"], max_bytes)
+            return await download_snapshot(response.headers["location"], max_bytes)
 
-        return await self._api.persist(download)
+        return await self._api.with_retries(download)
 
     async def read_file(self, sha: str, path: str) -> bytes | None:
         # `..` would be resolved in the URL, and lead to another repository's files.
@@ -239,7 +291,7 @@ class GitHubRepository:
         try:
             url = f"{self._path}/contents/{quote(path, errors='replace')}"
             entry = await self._api.get(url, needs=_READ_CODE, ref=sha)
-        except Missing:
+        except ResourceNotFound:
             return None
         if not isinstance(entry, dict) or entry["type"] != "file":
             return None
@@ -248,8 +300,90 @@ class GitHubRepository:
         return base64.b64decode(entry["content"])
 
 
+class _BranchPulls:
+    """Opens or updates a branch's one pull request. Methods return GitHub's JSON for it."""
+
+    def __init__(self, api: GitHubApi, repo_name: str) -> None:
+        self._api = api
+        self._owner = repo_name.partition("/")[0]
+        self._path = f"/repos/{repo_name}/pulls"
+
+    async def find(self, branch: str) -> Any:
+        pulls = await self._api.pages(
+            self._path, needs="Pull requests: read", state="open", head=f"{self._owner}:{branch}"
+        )
+        for pull in pulls:
+            # The owner may have a fork with a branch of the same name.
+            source = pull["head"]["repo"]
+            if source and source["id"] == pull["base"]["repo"]["id"]:
+                return pull
+        return None
+
+    async def propose(self, branch: str, base: str, title: str, body: str, draft: bool) -> Any:
+        body = _truncate_body(body)
+        if not (pull := await self.find(branch)):
+            try:
+                return await self._open(branch, base, title, body, draft)
+            except RequestRejected as error:
+                # Another instance, or a request of ours that seemed lost, got there first.
+                if "already exists" not in str(error) or not (pull := await self.find(branch)):
+                    raise
+        return await self._update(pull, title, body, draft)
+
+    async def _open(self, branch: str, base: str, title: str, body: str, draft: bool) -> Any:
+        fields = {"head": branch, "base": base, "body": body, "draft": draft}
+        try:
+            return await self._api.send_once(
+                "POST",
+                self._path,
+                fields | {"title": title[:_MAX_TITLE]},
+                needs=_WRITE_PULLS,
+                find=lambda: self.find(branch),
+            )
+        except RequestRejected as error:
+            if not (draft and _has_no_drafts(error)):
+                raise
+        return await self._open(branch, base, draft_title(title), body, draft=False)
+
+    async def _update(self, pull: Any, title: str, body: str, draft: bool) -> Any:
+        """Ordered so that unfinished work never looks ready. The base is not changed."""
+        if draft and not pull.get("draft"):
+            try:
+                await self._mutate("convertPullRequestToDraft", pull)
+            except RequestRejected as error:
+                if not _has_no_drafts(error):
+                    raise
+                title = draft_title(title)
+        fields = {"title": title[:_MAX_TITLE], "body": body}
+        path = f"{self._path}/{pull['number']}"
+        pull = (
+            await self._api.send_idempotent("PATCH", path, needs=_WRITE_PULLS, body=fields)
+        ).json
+        if pull.get("draft") and not draft:
+            await self._mutate("markPullRequestReadyForReview", pull)
+            pull["draft"] = False
+        return pull
+
+    async def _mutate(self, mutation: str, pull: Any) -> None:
+        """The REST API cannot change whether a pull request is a draft."""
+        await self._api.graphql(
+            f"mutation($id: ID!) {{ {mutation}(input: {{pullRequestId: $id}}) "
+            "{ pullRequest { isDraft } } }",
+            needs=f"{_WRITE_PULLS} and Contents: write",
+            id=pull["node_id"],
+        )
+
+
+def _has_no_drafts(error: RequestRejected) -> bool:
+    return error.status == 422 and "draft" in str(error).lower()
+
+
 def _inline(comment: InlineComment) -> dict[str, object]:
-    place = {"path": comment.path, "line": comment.line, "side": "RIGHT"}
+    location = {"path": comment.path, "line": comment.line, "side": "RIGHT"}
     if comment.start_line and comment.start_line < comment.line:
-        place |= {"start_line": comment.start_line, "start_side": "RIGHT"}
-    return place | {"body": fit_body(comment.body)}
+        location |= {"start_line": comment.start_line, "start_side": "RIGHT"}
+    return location | {"body": _truncate_body(comment.body)}
+
+
+def _truncate_body(body: str) -> str:
+    return body if len(body) <= _MAX_BODY else body[:_MAX_BODY] + _TRUNCATED

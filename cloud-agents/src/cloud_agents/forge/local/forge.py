@@ -9,7 +9,7 @@ from pathlib import Path
 from cloud_agents.forge.git import Git, GitError
 from cloud_agents.forge.local import history
 from cloud_agents.forge.local.pulls import ACCOUNT, BRANCHES, LocalPulls, pull_of
-from cloud_agents.forge.local.store import Item, Note, Store, StoredReview
+from cloud_agents.forge.local.store import ItemStore, StoredComment, StoredItem, StoredReview
 from cloud_agents.forge.protocol import ForgeError, NotFound, require_allowed
 from cloud_agents.forge.records import (
     Changes,
@@ -24,17 +24,17 @@ from cloud_agents.forge.records import (
     Review,
     Snapshot,
 )
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ForgeSettings
 
 _CLOSES = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d{1,10})\b", re.IGNORECASE)
 
 
 class LocalForge:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ForgeSettings, *, non_default_prefixes: tuple[str, ...]) -> None:
         self._allowed = settings.allowed_repos
         pairs = (pair.partition("=") for pair in settings.local_repos)
         self._repositories = {
-            name.strip().lower(): LocalRepository(name.strip(), path.strip())
+            name.strip().lower(): LocalRepository(name.strip(), path.strip(), non_default_prefixes)
             for name, _, path in pairs
         }
 
@@ -63,10 +63,14 @@ class LocalForge:
 class LocalRepository:
     """Whoever can write the repository's refs has write access, so every post is trusted."""
 
-    def __init__(self, name: str, path: Path | str) -> None:
+    def __init__(
+        self, name: str, path: Path | str, non_default_prefixes: tuple[str, ...] = ()
+    ) -> None:
+        """A branch that starts with one of `non_default_prefixes` is never the default branch."""
         self.name = name
+        self._non_default_prefixes = non_default_prefixes
         self._git = Git(Path(path).expanduser().absolute())
-        self._store = Store(name, self._git)
+        self._store = ItemStore(name, self._git)
         self._pulls = LocalPulls(name, self._git, self._store)
 
     async def require_git(self) -> None:
@@ -81,10 +85,10 @@ class LocalRepository:
             raise NotFound(f"{folder} is inside a git repository: name its top folder")
 
     async def remote(self) -> Remote:
-        """The default branch is the one checked out, unless that is a fix being looked at."""
+        """The default branch is the one checked out or, failing that, one with a common name."""
         current = await self._git.text("branch", "--show-current")
-        usual = ["main", "master", "develop", "trunk"]
-        for branch in [current, *usual] if not current.startswith("fix/issue-") else usual:
+        checked_out = [] if current.startswith(self._non_default_prefixes) else [current]
+        for branch in [*checked_out, "main", "master", "develop", "trunk"]:
             if branch and await history.resolve(self._git, BRANCHES + branch):
                 return Remote(str(self._git.folder), branch)
         raise ForgeError(
@@ -95,7 +99,7 @@ class LocalRepository:
         """The same text gives the same issue."""
         await self.require_git()
         item = await self._store.add(
-            Item(title=title, body=body),
+            StoredItem(title=title, body=body),
             unless=lambda item: not item.pull and (item.title, item.body) == (title, body),
         )
         return self._as_issue(item)
@@ -103,7 +107,7 @@ class LocalRepository:
     async def issue(self, number: int) -> Issue:
         return self._as_issue(await self._store.get(number))
 
-    def _as_issue(self, item: Item) -> Issue:
+    def _as_issue(self, item: StoredItem) -> Issue:
         if item.pull:
             raise NotFound(f"{self.name}#{item.number} is a pull request, not an issue")
         url = f"local://{self.name}/issues/{item.number}"
@@ -113,14 +117,14 @@ class LocalRepository:
         return list(map(_as_comment, (await self._store.get(number)).comments))
 
     async def comment_once(self, number: int, body: str, *, key: str) -> None:
-        def add(item: Item) -> None:
-            if all(note.key != key for note in item.comments):
-                item.comments.append(Note(body=body, key=key))
+        def add(item: StoredItem) -> None:
+            if all(comment.key != key for comment in item.comments):
+                item.comments.append(StoredComment(body=body, key=key))
 
         await self._store.change(number, add)
 
     async def close_issue(self, number: int) -> None:
-        def close(item: Item) -> None:
+        def close(item: StoredItem) -> None:
             self._as_issue(item)
             item.open = False
 
@@ -152,15 +156,17 @@ class LocalRepository:
 
     async def review_comments(self, number: int) -> list[Comment]:
         reviews = pull_of(await self._store.get(number)).reviews
-        return [_as_comment(note) for review in reviews for note in review.comments]
+        return [_as_comment(comment) for review in reviews for comment in review.comments]
 
     async def post_review(
         self, pull: PullRequest, *, approve: bool, body: str, comments: Sequence[InlineComment]
     ) -> Review:
-        notes = [Note(body=each.body, path=each.path, line=each.line) for each in comments]
-        review = StoredReview(approve=approve, commit=pull.head_sha, body=body, comments=notes)
+        stored = [
+            StoredComment(body=each.body, path=each.path, line=each.line) for each in comments
+        ]
+        review = StoredReview(approve=approve, commit=pull.head_sha, body=body, comments=stored)
 
-        def add(item: Item) -> None:
+        def add(item: StoredItem) -> None:
             reviews = pull_of(item).reviews
             if [each.model_dump() for each in reviews[-1:]] != [review.model_dump()]:
                 reviews.append(review)
@@ -193,5 +199,5 @@ class LocalRepository:
         return await history.read_file(self._git, sha, path)
 
 
-def _as_comment(note: Note) -> Comment:
-    return Comment(ACCOUNT, note.body, True, note.path, note.line)
+def _as_comment(comment: StoredComment) -> Comment:
+    return Comment(ACCOUNT, comment.body, True, comment.path, comment.line)

@@ -1,4 +1,4 @@
-"""What the local forge reads from commits. Nothing here looks at the work tree or the index."""
+"""Reads commits for the local forge, without touching the work tree or the index."""
 
 import re
 from typing import Literal
@@ -84,14 +84,14 @@ async def listing(git: Git, sha: str) -> Listing:
 
 
 async def snapshot(git: Git, sha: str, max_bytes: int) -> Snapshot:
-    wanted, room, complete = [], max_bytes, True
+    wanted, bytes_left, complete = [], max_bytes, True
     for mode, blob, size, path in await _entries(git, sha):
         if not mode.startswith(_REGULAR_FILE):
             continue
-        if int(size) > room:
+        if int(size) > bytes_left:
             complete = False
         else:
-            room -= int(size)
+            bytes_left -= int(size)
             wanted.append((blob, int(size), path))
     blobs = "".join(f"{blob}\n" for blob, _, _ in wanted)
     batch = await git.run("cat-file", "--batch", stdin=blobs.encode())

@@ -15,7 +15,7 @@ from cloud_agents.forge.git import Git, GitError
 from cloud_agents.forge.protocol import ForgeError, NotFound
 
 _REFS = "refs/cloud-agents/items"
-_TRIES = 50
+_MAX_ATTEMPTS = 50
 
 
 class _Stored(BaseModel):
@@ -23,7 +23,7 @@ class _Stored(BaseModel):
     model_config = ConfigDict(extra="allow")
 
 
-class Note(_Stored):
+class StoredComment(_Stored):
     """A comment; with a path, an inline one."""
 
     body: str
@@ -36,7 +36,7 @@ class StoredReview(_Stored):
     approve: bool
     commit: str
     body: str
-    comments: list[Note] = []
+    comments: list[StoredComment] = []
 
 
 class Squash(_Stored):
@@ -45,7 +45,7 @@ class Squash(_Stored):
     head_sha: str
 
 
-class Pull(_Stored):
+class StoredPull(_Stored):
     head: str
     """A full ref name, or a commit."""
     base: str
@@ -55,11 +55,11 @@ class Pull(_Stored):
     draft: bool = False
     reviews: list[StoredReview] = []
     squashes: list[Squash] = []
-    """Noted before the base moves to one, so that a crash between the two hides no merge."""
+    """Recorded before the base moves to one, so that a crash between the two hides no merge."""
     merged: Squash | None = None
 
 
-class Item(_Stored):
+class StoredItem(_Stored):
     """An issue or, with `pull`, a pull request."""
 
     version: Literal[1] = 1
@@ -67,71 +67,71 @@ class Item(_Stored):
     title: str
     body: str
     open: bool = True
-    comments: list[Note] = []
-    pull: Pull | None = None
+    comments: list[StoredComment] = []
+    pull: StoredPull | None = None
 
 
-class Store:
+class ItemStore:
     """Each write is a compare-and-swap of one ref, so processes can share a repository."""
 
     def __init__(self, name: str, git: Git) -> None:
         self._name = name
         self._git = git
 
-    async def all(self) -> list[Item]:
+    async def all(self) -> list[StoredItem]:
         return [item for item, _ in await self._load(_REFS)]
 
-    async def get(self, number: int) -> Item:
+    async def get(self, number: int) -> StoredItem:
         return (await self._one(number))[0]
 
-    async def add(self, new: Item, *, unless: Callable[[Item], bool]) -> Item:
-        """Two who add at once want the same number, so the loser sees the winner's item."""
-        for tries in range(_TRIES):
+    async def add(self, new: StoredItem, *, unless: Callable[[StoredItem], bool]) -> StoredItem:
+        """Concurrent adds compete for one number, so the loser sees the winner's item."""
+        for attempt in range(_MAX_ATTEMPTS):
             items = await self.all()
             if existing := next(filter(unless, items), None):
                 return existing
             new.number = max((item.number for item in items), default=0) + 1
-            if await self._swap(new, "", tries):
+            if await self._compare_and_swap(new, "", attempt):
                 break
         return new
 
-    async def change(self, number: int, edit: Callable[[Item], None]) -> Item:
-        for tries in range(_TRIES):
+    async def change(self, number: int, edit: Callable[[StoredItem], None]) -> StoredItem:
+        for attempt in range(_MAX_ATTEMPTS):
             item, blob = await self._one(number)
             before = item.model_copy(deep=True)
             edit(item)
-            if item == before or await self._swap(item, blob, tries):
+            if item == before or await self._compare_and_swap(item, blob, attempt):
                 break
         return item
 
-    async def _swap(self, item: Item, old_blob: str, tries: int) -> bool:
-        """Raises on the last try."""
+    async def _compare_and_swap(self, item: StoredItem, old_blob: str, attempt: int) -> bool:
+        """Raises on the last attempt."""
         text = json.dumps(item.model_dump(exclude_none=True))
         blob = await self._git.text("hash-object", "-w", "--stdin", stdin=text.encode())
         try:
             await self._git.run("update-ref", f"{_REFS}/{item.number}", blob, old_blob)
         except GitError as error:
-            if tries == _TRIES - 1:
+            if attempt == _MAX_ATTEMPTS - 1:
                 raise ForgeError(f"Could not write {self._name}#{item.number}: {error}") from error
-            await asyncio.sleep(random.uniform(0, 0.005 * tries))
+            await asyncio.sleep(random.uniform(0, 0.005 * attempt))
             return False
         return True
 
-    async def _one(self, number: int) -> tuple[Item, str]:
+    async def _one(self, number: int) -> tuple[StoredItem, str]:
         if not (found := await self._load(f"{_REFS}/{number}")):
             raise NotFound(f"{self._name} has no issue or pull request #{number}")
         return found[0]
 
-    async def _load(self, pattern: str) -> list[tuple[Item, str]]:
+    async def _load(self, pattern: str) -> list[tuple[StoredItem, str]]:
         layout = "--format=%00%(refname) %(objectname) %(raw)"
         listing = await self._git.text("for-each-ref", layout, pattern)
         rows = (row.split(" ", 2) for row in listing.split("\0")[1:])
         items = [(self._parse(ref, text), blob) for ref, blob, text in rows]
         return sorted(items, key=lambda pair: pair[0].number)
 
-    def _parse(self, ref: str, text: str) -> Item:
+    def _parse(self, ref: str, text: str) -> StoredItem:
         try:
-            return Item.model_validate_json(text)
+            return StoredItem.model_validate_json(text)
         except ValidationError as error:
             if any(problem["loc"] == ("version",) for problem in error.errors()):
                 reason = "was written by a newer release: upgrade cloud-agents"

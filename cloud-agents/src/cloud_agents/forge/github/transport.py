@@ -1,0 +1,210 @@
+"""Blocking HTTP calls to GitHub, run off the event loop: API requests, archives and git."""
+
+import asyncio
+import gzip
+import io
+import json
+import tarfile
+import threading
+import zlib
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import requests
+import urllib3
+from github import Auth, Github
+from github.Requester import Requester
+
+from cloud_agents.forge.protocol import ForgeError
+from cloud_agents.forge.records import Remote, Snapshot
+
+TIMEOUT_SECONDS = 30
+# A file that does not fit is skipped in favour of later, smaller ones, up to this read limit.
+_READ_FACTOR = 4
+_READ_SLACK = 8 * 2**20
+_DOWNLOAD_ERRORS = (OSError, EOFError, zlib.error, tarfile.TarError, urllib3.exceptions.HTTPError)
+
+T = TypeVar("T")
+
+
+class NoResponse(ForgeError):
+    """No answer, or a 5xx: a write may or may not have happened."""
+
+
+@dataclass(frozen=True)
+class ApiResponse:
+    status: int
+    headers: Mapping[str, str]
+    """With names in lower case."""
+    json: Any
+    """None where the body is not JSON, as on a proxy's error page."""
+
+    @property
+    def message(self) -> str:
+        """GitHub's error message."""
+        body = self.json if isinstance(self.json, dict) else {}
+        details = [
+            error.get("message") or f"{error.get('field')} is {error.get('code')}"
+            if isinstance(error, dict)
+            else error
+            for error in body.get("errors") or ()
+        ]
+        return ": ".join(filter(None, [body.get("message"), *details]))[:500] or "no reason given"
+
+
+class ApiConnection:
+    """One PyGithub client, used by one thread at a time."""
+
+    def __init__(self, api_url: str) -> None:
+        self._bearer = _Bearer()
+        self._lock = threading.Lock()
+        # PyGithub's own retry repeats POSTs, and its pauses cannot be cancelled.
+        self._client = Github(
+            auth=self._bearer,
+            base_url=api_url,
+            timeout=TIMEOUT_SECONDS,
+            user_agent="cloud-agents",
+            retry=None,
+            seconds_between_requests=None,
+            seconds_between_writes=None,
+        )
+        self.graphql_url = self._client.requester.graphql_url
+
+    async def send(
+        self, method: str, path: str, token: str | None, query: Mapping[str, Any], body: object
+    ) -> ApiResponse:
+        def exchange() -> ApiResponse:
+            self._bearer.current = token
+            status, headers, text = self._client.requester.requestJson(
+                method, path, dict(query), {"Accept": "application/vnd.github+json"}, body
+            )
+            is_json = text and "json" in headers.get("content-type", "")
+            return ApiResponse(status, headers, json.loads(text) if is_json else None)
+
+        return await _in_thread(exchange, self._lock)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+async def download_snapshot(url: str, max_bytes: int) -> Snapshot:
+    """Streams an archive, which PyGithub cannot: it buffers bodies and knows only the API's host.
+
+    GitHub signs the URL, so no token is sent with it and no error message includes it.
+    """
+    cancelled = threading.Event()
+    try:
+        return await _in_thread(lambda: _unpack(url, max_bytes, cancelled))
+    except _DOWNLOAD_ERRORS as error:
+        raise NoResponse(
+            f"GitHub's archive download was incomplete ({type(error).__name__})"
+        ) from None
+    finally:
+        cancelled.set()
+
+
+def _unpack(url: str, max_bytes: int, cancelled: threading.Event) -> Snapshot:
+    files: dict[str, bytes] = {}
+    bytes_left, complete = max_bytes, True
+    with requests.get(
+        url, auth=Requester.noopAuth, stream=True, timeout=TIMEOUT_SECONDS
+    ) as response:
+        response.raise_for_status()
+        limit = _READ_FACTOR * max_bytes + _READ_SLACK
+        stream = _LimitedReader(gzip.GzipFile(fileobj=response.raw), limit, cancelled)
+        try:
+            with tarfile.open(fileobj=stream, mode="r|", errors="replace") as archive:
+                for member in archive:
+                    if member.size > bytes_left:
+                        complete = False
+                    elif member.isfile() and (content := archive.extractfile(member)):
+                        files[member.name.partition("/")[2]] = content.read()
+                        bytes_left -= member.size
+        except _StopReading:
+            complete = False
+    return Snapshot(files, complete)
+
+
+async def accepts_push(remote: Remote) -> bool:
+    """Asks git's own endpoint: the API reports the user's rights, which a token may not have."""
+
+    def ask(token: str) -> bool:
+        with requests.get(
+            f"{remote.url}/info/refs?service=git-receive-pack",
+            auth=("x-access-token", token),
+            allow_redirects=False,
+            stream=True,
+            timeout=TIMEOUT_SECONDS,
+        ) as response:
+            if response.status_code >= 500:
+                response.raise_for_status()
+            return response.status_code == 200
+
+    if not (token := remote.token):
+        return False
+    try:
+        return await _in_thread(lambda: ask(token))
+    except requests.RequestException as error:
+        raise NoResponse(f"{remote.url} gave no answer ({type(error).__name__})") from error
+
+
+async def _in_thread(
+    work: Callable[[], T], lock: AbstractContextManager[object] | None = None
+) -> T:
+    """Like `asyncio.to_thread`, but a hung request holds up neither a shared pool nor our exit.
+
+    Work that is cancelled while it waits for the lock never starts.
+    """
+    future: Future[T] = Future()
+
+    def run() -> None:
+        with lock or nullcontext():
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except Exception as error:  # noqa: BLE001 - raised again where it is awaited
+                    future.set_exception(error)
+
+    threading.Thread(target=run, name="github", daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+class _Bearer(Auth.Auth):
+    """The token of the request being sent: an App's token can change during a task."""
+
+    current: str | None = None
+
+    @property
+    def token_type(self) -> str:
+        return "Bearer"
+
+    @property
+    def token(self) -> str:
+        return self.current or ""
+
+    def authentication(self, headers: dict[str, str]) -> None:
+        if self.current:
+            super().authentication(headers)
+
+
+class _StopReading(Exception):
+    pass
+
+
+class _LimitedReader(io.RawIOBase):
+    """Counts unpacked bytes, headers too, so that no archive is read past the limit."""
+
+    def __init__(self, source: gzip.GzipFile, limit: int, cancelled: threading.Event) -> None:
+        self._source = source
+        self._limit = limit
+        self._cancelled = cancelled
+
+    def read(self, size: int = -1) -> bytes:
+        if self._limit <= 0 or self._cancelled.is_set():
+            raise _StopReading
+        data = self._source.read(size)
+        self._limit -= len(data)
+        return data
