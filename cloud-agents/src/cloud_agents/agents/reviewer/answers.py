@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-Severity = Literal["blocking", "nit"]
+from cloud_agents.agents.reviewer.schemas import Severity
 
 _MILD = {"nit", "nitpick", "minor", "low", "info", "style", "suggestion", "non-blocking"}
 

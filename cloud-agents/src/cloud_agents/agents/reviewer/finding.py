@@ -3,9 +3,14 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from cloud_agents.agents.reviewer.answers import Severity
+from cloud_agents.agents.reviewer.schemas import (
+    DroppedFinding,
+    ExcerptLine,
+    FindingDetail,
+    Severity,
+)
 from cloud_agents.conventions.rule import Rule, digest
 
 EXCERPT_LINES = 2
@@ -44,12 +49,18 @@ class Finding:
         rule = f" [{self.rule.label}]" if self.rule else ""
         return f"{self.path}:{self.line}: {self.severity}: {self.message}{rule}"
 
-    def as_json(self) -> dict[str, Any]:
-        return vars(self) | {
-            "rule": self.rule.id if self.rule else None,
-            "rule_label": self.rule.label if self.rule else None,
-            "code": [{"line": number, "text": text} for number, text in self.code],
-        }
+    def detail(self) -> FindingDetail:
+        return FindingDetail.model_validate(
+            vars(self)
+            | {
+                "rule": self.rule.id if self.rule else None,
+                "rule_label": self.rule.label if self.rule else None,
+                "code": [ExcerptLine(line=number, text=text) for number, text in self.code],
+            }
+        )
+
+    def dropped(self, reason: str) -> DroppedFinding:
+        return DroppedFinding(path=self.path, line=self.line, message=self.message, reason=reason)
 
     def repeats(self, other: "Finding") -> bool:
         if self.path != other.path or self.line > other.end_line or other.line > self.end_line:
@@ -60,24 +71,14 @@ class Finding:
         return len(ours & theirs) >= _ALIKE * len(ours | theirs)
 
 
-@dataclass(frozen=True)
-class Dropped:
-    """Something that the model said, and why it is not in the result."""
-
-    path: str
-    line: int
-    message: str
-    reason: str
-
-
-def merged(findings: Iterable[Finding]) -> tuple[list[Finding], list[Dropped]]:
+def merged(findings: Iterable[Finding]) -> tuple[list[Finding], list[DroppedFinding]]:
     """One of each, the blocking ones first. Of two alike, a check's or the graver is kept."""
     kept: dict[str, list[Finding]] = {}
     dropped = []
     for finding in sorted(findings, key=lambda f: (f.origin != "check", not f.blocks)):
         in_file = kept.setdefault(finding.path, [])
         if finding.origin == "model" and any(map(finding.repeats, in_file)):
-            dropped.append(Dropped(finding.path, finding.line, finding.message, "a duplicate"))
+            dropped.append(finding.dropped("a duplicate"))
         else:
             in_file.append(finding)
     unique = (finding for in_file in kept.values() for finding in in_file)

@@ -12,9 +12,10 @@ from cloud_agents.agents.reviewer.answers import (
     brief_proposal,
 )
 from cloud_agents.agents.reviewer.diff import FileDiff
-from cloud_agents.agents.reviewer.finding import Dropped, Finding
+from cloud_agents.agents.reviewer.finding import Finding
 from cloud_agents.agents.reviewer.pages import sections
 from cloud_agents.agents.reviewer.placing import Misplaced
+from cloud_agents.agents.reviewer.schemas import DroppedFinding
 from cloud_agents.agents.reviewer.tools import Tools, numbered
 from cloud_agents.conventions.rule import shortened
 from cloud_agents.forge.protocol import ForgeError
@@ -33,8 +34,8 @@ class Reading:
 
     summary: str = ""
     findings: list[Finding] = field(default_factory=list)
-    dropped: list[Dropped] = field(default_factory=list)
-    unplaced: list[Dropped] = field(default_factory=list)
+    dropped: list[DroppedFinding] = field(default_factory=list)
+    unplaced: list[DroppedFinding] = field(default_factory=list)
     """Blocking findings that were never placed. They keep the change from being approved."""
     failure: ModelError | None = None
 
@@ -66,14 +67,13 @@ class Judge:
         self._context.progress(f"Read page {number} of {len(self._tools.pages)}")
         return reading
 
-    async def refute(self, finding: Finding) -> Dropped | None:
+    async def refute(self, finding: Finding) -> DroppedFinding | None:
         """Why the finding is wrong, if it is. Raises `ModelError` where there is no answer."""
         async with self._turns:
             ruling = await self._chat("refute").ask(await self._case(finding), self._ruling)
         if ruling.code_is == "faulty":
             return None
-        reason = f"refuted: {self._prose(ruling.reason)}"
-        return Dropped(finding.path, finding.line, finding.message, reason)
+        return finding.dropped(f"refuted: {self._prose(ruling.reason)}")
 
     def _chat(self, name: str) -> Chat:
         if not self._with_tools:
@@ -136,9 +136,12 @@ class Judge:
         lost = reading.unplaced if proposed.severity == "blocking" else reading.dropped
         lost.append(self._dropped(proposed, reason))
 
-    def _dropped(self, proposed: Proposed, reason: str) -> Dropped:
-        return Dropped(
-            self._prose(proposed.path), proposed.line, self._prose(proposed.message), reason
+    def _dropped(self, proposed: Proposed, reason: str) -> DroppedFinding:
+        return DroppedFinding(
+            path=self._prose(proposed.path),
+            line=proposed.line,
+            message=self._prose(proposed.message),
+            reason=reason,
         )
 
     def _prose(self, text: str) -> str:

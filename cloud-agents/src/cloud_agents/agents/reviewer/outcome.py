@@ -1,13 +1,17 @@
 """From what stands to the verdict, the result and the detail. No model has a say here."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from cloud_agents.agents.reviewer.change import Change
-from cloud_agents.agents.reviewer.finding import Dropped, Finding
+from cloud_agents.agents.reviewer.finding import Finding
 from cloud_agents.agents.reviewer.policy import CONFIG
-from cloud_agents.agents.reviewer.schemas import Coverage, ReviewResult
+from cloud_agents.agents.reviewer.schemas import (
+    Coverage,
+    DroppedFinding,
+    ReviewDetail,
+    ReviewResult,
+)
 from cloud_agents.conventions.rule import Rule, shortened
 from cloud_agents.forge.markers import Verdict
 
@@ -19,8 +23,8 @@ _NAMED = 3
 class ReviewState:
     change: Change
     findings: list[Finding] = field(default_factory=list)
-    dropped: list[Dropped] = field(default_factory=list)
-    unplaced: list[Dropped] = field(default_factory=list)
+    dropped: list[DroppedFinding] = field(default_factory=list)
+    unplaced: list[DroppedFinding] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     """Those that the model was given."""
     about: list[str] = field(default_factory=list)
@@ -94,18 +98,20 @@ class ReviewState:
             coverage=self.coverage,
         )
 
-    def detail(self) -> dict[str, Any]:
+    def detail(self, *, pages: int, search_failures: list[str]) -> ReviewDetail:
         files, rules = self.change.files.values(), self.change.rulebook.rules
-        return {
-            "pr_url": self.change.pull.url,
-            "findings": [finding.as_json() for finding in self.findings],
-            "dropped": [asdict(dropped) for dropped in (*self.unplaced, *self.dropped)],
-            "skipped": {file.path: file.skipped for file in files if file.skipped},
-            "unread": {file.path: file.unread for file in files if file.unread},
-            "rule_sources": dict(Counter(rule.source for rule in rules)),
-            "rules_not_shown": len(set(rules) - set(self.rules)),
-            "warnings": self.warnings,
-        }
+        return ReviewDetail(
+            pr_url=self.change.pull.url,
+            findings=[finding.detail() for finding in self.findings],
+            dropped=[*self.unplaced, *self.dropped],
+            skipped={file.path: file.skipped for file in files if file.skipped},
+            unread={file.path: file.unread for file in files if file.unread},
+            rule_sources=Counter(rule.source for rule in rules),
+            rules_not_shown=len(set(rules) - set(self.rules)),
+            warnings=self.warnings,
+            pages=pages,
+            search_failures=search_failures,
+        )
 
 
 def _count(number: int, noun: str) -> str:

@@ -1,12 +1,12 @@
 """Posts one review, and says nothing that an earlier one has said."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from cloud_agents.agents.reviewer.finding import Finding
 from cloud_agents.agents.reviewer.ledger import QUOTE_CHARS, Entry, ledger_in, ledger_mark
 from cloud_agents.agents.reviewer.outcome import ReviewState
 from cloud_agents.agents.reviewer.placing import Code, squeezed
+from cloud_agents.agents.reviewer.schemas import PostedReview
 from cloud_agents.forge.markers import marked_verdict, verdict_marker
 from cloud_agents.forge.protocol import CommentsRefused, ForgeError, Repository
 from cloud_agents.forge.records import InlineComment, Review
@@ -20,12 +20,11 @@ _BODY_CHARS = 35_000
 
 async def post(
     repo: Repository, outcome: ReviewState, code: Code, context: TaskContext
-) -> dict[str, Any]:
-    """Returns what was done, for the detail."""
+) -> PostedReview:
     pull = outcome.change.pull
     ours = [review for review in await repo.reviews(pull.number) if marked_verdict(review)]
     if ours and (ours[-1].commit, marked_verdict(ours[-1])) == (pull.head_sha, outcome.verdict):
-        return {"url": ours[-1].url, "new": False, "fixed": []}
+        return PostedReview(url=ours[-1].url, new=False, fixed=[])
 
     earlier = {entry.key: entry for entry in (ledger_in(ours[-1].body) if ours else [])}
     still_open = [finding for finding in outcome.findings if finding.key in earlier]
@@ -63,7 +62,7 @@ async def post(
     context.progress("Posting the review")
     await context.point_of_no_return()
     review = await submit(inline)
-    return {"url": review.url, "new": True, "fixed": [f"{e.path}: {e.message}" for e in fixed]}
+    return PostedReview(url=review.url, new=True, fixed=[f"{e.path}: {e.message}" for e in fixed])
 
 
 async def _is_fixed(entry: Entry, code: Code) -> bool:

@@ -55,10 +55,12 @@ async def review(
     finally:
         outcome.rules = list(tools.shown.values())
         failures = list(dict.fromkeys(filter(None, tools.searches.values())))
-        context.detail |= outcome.detail() | {"pages": len(pages), "search_failures": failures}
+        detail = outcome.detail(pages=len(pages), search_failures=failures)
+        context.detail |= detail.model_dump(exclude_unset=True)
 
     if request.post:
-        context.detail["posted"] = await post(repo, outcome, tools.code, context)
+        detail.posted = await post(repo, outcome, tools.code, context)
+        context.detail |= detail.model_dump(include={"posted"})
     return outcome.result()
 
 

@@ -1,10 +1,14 @@
-"""The Reviewer's input and result."""
+"""The Reviewer's input, result and task detail."""
 
-from pydantic import BaseModel
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
 
 from cloud_agents.forge.markers import Verdict
 from cloud_agents.forge.references import Number, RepoName
 from cloud_agents.tasks.skill import Params
+
+Severity = Literal["blocking", "nit"]
 
 
 class ReviewRequest(Params):
@@ -31,3 +35,68 @@ class ReviewResult(BaseModel):
     findings: list[str]
     standards_checked: list[str]
     coverage: Coverage
+
+
+class _Detail(BaseModel):
+    # Other parts add keys to a task's detail, and it may come from another release.
+    model_config = ConfigDict(extra="allow")
+
+
+class ExcerptLine(_Detail):
+    line: int = 0
+    text: str = ""
+
+
+class FindingDetail(_Detail):
+    """The fields of a `Finding`, with its rule as an id and a label."""
+
+    path: str = ""
+    line: int = 0
+    end_line: int = 0
+    severity: Severity = "blocking"
+    message: str = ""
+    quote: str = ""
+    rule: str | None = None
+    suggestion: str = ""
+    replaces_lines: bool = False
+    removed: bool = False
+    origin: Literal["model", "check"] = "model"
+    code: list[ExcerptLine] = []
+    rule_label: str | None = None
+
+
+class DroppedFinding(_Detail):
+    """Something that the model reported, and why it is not in the result."""
+
+    path: str = ""
+    line: int = 0
+    message: str = ""
+    reason: str = ""
+
+
+class PostedReview(_Detail):
+    url: str = ""
+    new: bool = False
+    """False if this commit already had our review with this verdict."""
+    fixed: list[str] = []
+    """The previous review's findings whose code is gone."""
+
+
+class ReviewDetail(_Detail):
+    """What a review puts in its task's `detail`."""
+
+    pr_url: str = ""
+    findings: list[FindingDetail] = []
+    dropped: list[DroppedFinding] = []
+    skipped: dict[str, str] = {}
+    """The reason for each skipped file."""
+    unread: dict[str, str] = {}
+    """The reason for each file that could not be read."""
+    rule_sources: dict[str, int] = {}
+    """The number of rules from each source."""
+    rules_not_shown: int = 0
+    warnings: list[str] = []
+    pages: int = 0
+    search_failures: list[str] = []
+    posted: PostedReview | None = None
+    """Absent unless the request asked to post."""
