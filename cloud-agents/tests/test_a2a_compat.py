@@ -1,7 +1,7 @@
-"""The wire as Revka speaks it, on both agents. Needs no google-adk.
+"""Revka's wire format, on both agents. Needs no google-adk.
 
 The agents' cards, input models and result models are the real ones. The work behind a skill is a
-stand-in whose course the input picks; the skills have tests of their own.
+fake that the input controls; the skills have tests of their own.
 """
 
 import asyncio
@@ -48,7 +48,7 @@ RESULTS = {
 }
 
 
-def rehearsed(agent_id, settings, runs):
+def with_fake_skill(agent_id, settings, runs):
     agent = build_agent(agent_id, settings)
     first = agent.skills[0]
 
@@ -96,7 +96,7 @@ def settings_with(**more):
 @pytest.fixture(scope="module", params=["coder", "reviewer"])
 def agent(request):
     settings, runs = settings_with(max_tasks=500), []
-    with serving(rehearsed(request.param, settings, runs), settings) as url:
+    with serving(with_fake_skill(request.param, settings, runs), settings) as url:
         yield Service(url, request.param, runs)
 
 
@@ -317,7 +317,7 @@ def test_413_comes_before_the_body_has_ended(agent, start):
 def test_a_full_buffer_gets_429_and_a_missing_token_401(agent_id):
     settings = settings_with(max_tasks=1, auth_token="the-application-token")
     slow = {"repo_name": "acme/slow", NUMBER[agent_id]: 1}
-    with serving(rehearsed(agent_id, settings, []), settings) as url:
+    with serving(with_fake_skill(agent_id, settings, []), settings) as url:
         revka = Revka(url, "the-application-token")
         revka.headers["X-Serverless-Authorization"] = "Bearer an-identity-token"
         revka.send(slow, id="first")

@@ -37,7 +37,7 @@ def web():
 def audit(caplog):
     """Call it for the audit's records so far, of the calls that began in this test.
 
-    A record is written after its reply, so a shared server may still owe one to the test before.
+    A record is written after its reply, so a shared server may still log one for the last test.
     """
     caplog.set_level(logging.INFO, "cloud_agents.audit")
     began = datetime.now(UTC)

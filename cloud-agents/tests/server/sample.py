@@ -1,4 +1,4 @@
-"""A small agent for testing doors. Run as a program, it serves itself over HTTP or stdio."""
+"""A small agent for testing protocols. Run as a program, it serves itself over HTTP or stdio."""
 
 import asyncio
 import sys
@@ -58,7 +58,7 @@ def sample_agent(release=None):
         return Skill(
             id=f"sample-{action}",
             name=action,
-            description=f"Pretends to {action}.",
+            description=f"A fake {action}.",
             tags=["sample"],
             examples=['{"repo_name": "acme/api", "pr_number": 57}'],
             action=action,
@@ -77,7 +77,7 @@ def sample_agent(release=None):
     return Agent(
         id="sample",
         name="Sample Agent",
-        description="Pretends.",
+        description="An agent for tests.",
         skills=skills,
         concurrency=64,
         facts={"sandbox": "none"},

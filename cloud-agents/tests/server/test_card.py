@@ -41,7 +41,7 @@ def private_pem(key):
     ).decode()
 
 
-def test_the_card_tells_schemas_auth_issuer_and_time(web, issuer):
+def test_the_card_lists_schemas_auth_issuer_and_time(web, issuer):
     card, _ = published(web, **issuer.settings)
     schemas, issuance = (extension["params"] for extension in card["capabilities"]["extensions"])
 
@@ -93,6 +93,6 @@ def test_during_a_rotation_old_and_new_cards_verify(web):
         (lambda: private_pem(ec.generate_private_key(ec.SECP384R1())), PUBLIC, "P-256"),
     ],
 )
-def test_signing_that_would_prove_nothing_stops_the_start(key, url, named):
+def test_an_unsafe_signing_setup_fails_at_startup(key, url, named):
     with pytest.raises(AgentError, match=named):
         create_app(sample_agent(), Settings(card_signing_key=key(), public_base_url=url), in_memory)

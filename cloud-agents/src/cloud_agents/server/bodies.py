@@ -1,4 +1,4 @@
-"""Reading what callers send."""
+"""Parsing and validation of request bodies."""
 
 import json
 from typing import Annotated, Any, TypeVar
@@ -8,14 +8,20 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic.alias_generators import to_camel
 
 from cloud_agents.json_hooks import whole_if_possible, without_repeats
-from cloud_agents.server.errors import faults_of
 
-# Protocol buffers, which A2A 1.0 is built on, hold little more.
+# A2A 1.0 is built on protocol buffers, which cannot nest much deeper.
 MAX_NESTING = 30
 ID_PATTERN = r"^[^\x00-\x1f\x7f]{1,256}$"
 
+Json = dict[str, Any]
 Id = Annotated[str, Field(pattern=ID_PATTERN)]
 OptionalId = Annotated[Id | None, BeforeValidator(lambda value: None if value == "" else value)]
+
+# pydantic's messages for these errors would show an internal class name and a regex.
+_WORDING = {
+    "model_type": "must be an object",
+    "string_pattern_mismatch": "must be 1 to 256 printable characters",
+}
 
 
 class Body(BaseModel):
@@ -26,18 +32,27 @@ class Body(BaseModel):
     )
 
 
-Model = TypeVar("Model", bound=BaseModel)
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
-def read(model: type[Model], value: object) -> Model:
+def read(model: type[ModelT], value: object) -> ModelT:
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        raise InvalidParamsError(faults_of(error)) from None
+        raise InvalidParamsError(describe_errors(error)) from None
+
+
+def describe_errors(error: ValidationError) -> str:
+    """Names the first few invalid fields, without their values."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc']))[:100] or 'params'}: "
+        + _WORDING.get(problem["type"], problem["msg"])
+        for problem in error.errors()[:5]
+    )
 
 
 def read_json(body: bytes | str) -> Any:
-    """JSON that has one meaning, and that every other door can write out again."""
+    """Accepts only JSON that is unambiguous and that every protocol can serialize again."""
     try:
         value = json.loads(
             body,

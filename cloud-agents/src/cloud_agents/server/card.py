@@ -1,4 +1,4 @@
-"""The agent's card: one document for Revka and for 0.3 and 1.0 clients."""
+"""The agent's A2A card: one document for every version of the protocol."""
 
 from functools import cached_property
 from importlib.metadata import version
@@ -8,10 +8,11 @@ from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.types import a2a_pb2 as pb
 from a2a.utils.constants import PROTOCOL_VERSION_0_3, PROTOCOL_VERSION_1_0
 from google.protobuf.json_format import ParseDict
+from starlette.requests import Request
 
 from cloud_agents.errors import AgentError
-from cloud_agents.server.views import Json
-from cloud_agents.settings import Settings
+from cloud_agents.server.bodies import Json
+from cloud_agents.settings.groups import ServerSettings
 from cloud_agents.tasks.skill import Agent
 from cloud_agents.tasks.task import now
 
@@ -24,8 +25,8 @@ SCHEMAS_EXTENSION = "urn:cloud-agents:skill-schemas:v1"
 ISSUANCE_EXTENSION = "urn:cloud-agents:issuance:v1"
 
 
-class Card:
-    def __init__(self, agent: Agent, settings: Settings) -> None:
+class CardBuilder:
+    def __init__(self, agent: Agent, settings: ServerSettings) -> None:
         self._agent = agent
         self._settings = settings
         self._issued_at = now().isoformat(timespec="seconds")
@@ -34,15 +35,15 @@ class Card:
         if settings.card_signing_key:
             if not settings.public_base_url:
                 raise AgentError(
-                    "CARD_SIGNING_KEY needs PUBLIC_BASE_URL: a URL that a request's Host header "
-                    "chose must never be signed"
+                    "CARD_SIGNING_KEY needs PUBLIC_BASE_URL: a URL taken from a request's Host "
+                    "header must never be signed"
                 )
             from cloud_agents.server import signing
 
             self._signer = signing.Signer(settings.card_signing_key, settings.card_retired_keys)
 
     def as_json(self, request_url: str) -> Json:
-        """`request_url` is where the request came in, and counts only with no PUBLIC_BASE_URL."""
+        """`request_url` is used only when PUBLIC_BASE_URL is unset."""
         return self._public or agent_card_to_dict(self._build(request_url))
 
     @property
@@ -129,3 +130,10 @@ class Card:
             },
             "securityRequirements": [{"schemes": {name: {}}} for name in schemes],
         }
+
+
+def base_url(request: Request, settings: ServerSettings) -> str:
+    """The URL at which the request reached this server."""
+    secure = settings.k_service or request.headers.get("x-forwarded-proto") == "https"
+    url = request.base_url.replace(scheme="https") if secure else request.base_url
+    return str(url).rstrip("/")

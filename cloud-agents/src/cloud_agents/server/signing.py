@@ -23,7 +23,7 @@ from pydantic import SecretStr
 
 from cloud_agents.client.legacy_card import signed_bytes
 from cloud_agents.errors import AgentError
-from cloud_agents.server.views import Json
+from cloud_agents.server.bodies import Json
 
 _PEM = re.compile(r"-----BEGIN ([A-Z ]*KEY)-----.+?-----END \1-----", re.DOTALL)
 
@@ -59,7 +59,7 @@ class Signer:
 
 
 def _pems(text: SecretStr, setting: str) -> list[str]:
-    # Files of variables hold a key on one line, with `\n` written out.
+    # Env files hold a key on one line, with `\n` written out.
     found = _PEM.finditer(text.get_secret_value().replace("\\n", "\n"))
     if pems := [match[0] for match in found]:
         return pems

@@ -1,4 +1,4 @@
-"""`/mcp`, which imports the SDK at its first request: that takes longer than all of start-up."""
+"""The skills as MCP tools, over HTTP and over standard input and output."""
 
 import asyncio
 import signal
@@ -10,10 +10,10 @@ from starlette.types import Receive, Scope, Send
 
 from cloud_agents.errors import AgentError
 from cloud_agents.lazy import preload
-from cloud_agents.server.card import Card
-from cloud_agents.server.desk import Desk, OpenEngine
+from cloud_agents.server.card import CardBuilder
 from cloud_agents.server.protocols.mcp.tools import Tool, agent_tools
-from cloud_agents.settings import Settings
+from cloud_agents.server.service import OpenEngine, TaskService
+from cloud_agents.settings.groups import ServerSettings
 from cloud_agents.tasks.skill import Agent
 
 if TYPE_CHECKING:
@@ -21,46 +21,54 @@ if TYPE_CHECKING:
 
 
 class McpEndpoint:
-    def __init__(self, desk: Desk, card: Card) -> None:
-        self._desk = desk
+    """The ASGI app at `/mcp`."""
+
+    def __init__(self, service: TaskService, card: CardBuilder) -> None:
+        self._service = service
         self._card = card
         self._server: ToolServer | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._server is None:
             try:
-                await preload("cloud_agents.server.protocols.mcp.server", extra="mcp")
+                self._server = await _load_server(self._service, self._card)
             except AgentError as error:
                 missing = JSONResponse({"error": {"code": 501, "message": str(error)}}, 501)
                 return await missing(scope, receive, send)
-            from cloud_agents.server.protocols.mcp import server
-
-            tools = agent_tools(self._desk, self._card)
-            self._server = server.ToolServer(self._desk, tools, self._card.version)
         return await self._server.over_http(scope, receive, send)
 
 
 async def serve_stdio(
     agents: Sequence[Agent],
-    settings: Settings,
+    settings: ServerSettings,
     open_engine: OpenEngine,
     more_tools: Sequence[Tool] = (),
 ) -> None:
-    """Runs until the client closes standard input, or a signal ends the process."""
-    await preload("cloud_agents.server.protocols.mcp.server", extra="mcp")
-    from cloud_agents.server.protocols.mcp.server import ToolServer
+    """For a client that starts the process itself.
 
-    agent = _as_one(agents)
-    desk, card = Desk(agent, settings, open_engine), Card(agent, settings)
-    server = ToolServer(desk, [*agent_tools(desk, card), *more_tools], card.version)
-    async with desk.open():
+    Runs until the client closes standard input, or a signal ends the process.
+    """
+    agent = _combine(agents)
+    service = TaskService(agent, settings, open_engine)
+    server = await _load_server(service, CardBuilder(agent, settings), more_tools)
+    async with service.open():
         serving, signalled = asyncio.create_task(server.over_stdio()), _next_signal()
         await asyncio.wait([serving, signalled], return_when=asyncio.FIRST_COMPLETED)
     if signalled.done():
-        # The tasks and their commands have stopped, but a thread that reads stdin cannot be.
+        # Tasks and their commands have ended, but the thread that reads stdin cannot be stopped.
         signal.signal(signalled.result(), signal.SIG_DFL)
         signal.raise_signal(signalled.result())
     await serving
+
+
+async def _load_server(
+    service: TaskService, card: CardBuilder, more_tools: Sequence[Tool] = ()
+) -> "ToolServer":
+    """Imports the MCP SDK, which is an extra and takes longer to import than all of start-up."""
+    await preload("cloud_agents.server.protocols.mcp.server", extra="mcp")
+    from cloud_agents.server.protocols.mcp.server import ToolServer
+
+    return ToolServer(service, [*agent_tools(service, card), *more_tools], card.version)
 
 
 def _next_signal() -> asyncio.Task[signal.Signals]:
@@ -70,7 +78,7 @@ def _next_signal() -> asyncio.Task[signal.Signals]:
     return asyncio.create_task(received.get())
 
 
-def _as_one(agents: Sequence[Agent]) -> Agent:
+def _combine(agents: Sequence[Agent]) -> Agent:
     """Several agents' skills share one list of tasks."""
     return Agent(
         id="-".join(agent.id for agent in agents),

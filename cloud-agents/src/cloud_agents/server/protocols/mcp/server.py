@@ -1,4 +1,4 @@
-"""Tools behind the official SDK's server."""
+"""Serves tools with the official MCP SDK. This is the only module that imports it."""
 
 import itertools
 import json
@@ -13,24 +13,23 @@ from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
-from cloud_agents.server.bodies import read_json
+from cloud_agents.server.bodies import Json, read_json
 from cloud_agents.server.call import ANONYMOUS, call_of
-from cloud_agents.server.desk import Desk
-from cloud_agents.server.discovery import base_url
+from cloud_agents.server.card import base_url
 from cloud_agents.server.protocols.mcp.tools import Invocation, Tool
-from cloud_agents.server.views import Json
+from cloud_agents.server.service import TaskService
 
-Context = ServerRequestContext[Any, Any]
+ToolContext = ServerRequestContext[Any, Any]
 
 
 class ToolServer:
-    def __init__(self, desk: Desk, tools: Sequence[Tool], version: str) -> None:
-        self._desk = desk
+    def __init__(self, service: TaskService, tools: Sequence[Tool], version: str) -> None:
+        self._service = service
         self._tools = {tool.name: tool for tool in tools}
         self._server: Server[Any] = Server(
-            desk.agent.name,
+            service.agent.name,
             version=version,
-            instructions=desk.agent.description,
+            instructions=service.agent.description,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )
@@ -45,7 +44,7 @@ class ToolServer:
         async with stdio_server() as (reader, writer):
             await self._server.run(reader, writer, self._server.create_initialization_options())
 
-    async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
+    async def _list_tools(self, context: ToolContext, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(
             tools=[
                 types.Tool(
@@ -60,7 +59,7 @@ class ToolServer:
         )
 
     async def _call_tool(
-        self, context: Context, params: types.CallToolRequestParams
+        self, context: ToolContext, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         if not (tool := self._tools.get(params.name)):
             raise MCPError(types.INVALID_PARAMS, f"The tools are: {', '.join(self._tools)}")
@@ -72,20 +71,24 @@ class ToolServer:
         text = types.TextContent(text=json.dumps(result, ensure_ascii=False))
         return types.CallToolResult(content=[text], structured_content=result)
 
-    async def _run(self, tool: Tool, arguments: Json, context: Context) -> Json:
-        desk, steps = self._desk, itertools.count(1)
+    async def _run(self, tool: Tool, arguments: Json, context: ToolContext) -> Json:
+        service, steps = self._service, itertools.count(1)
 
         async def progress(step: str) -> None:
             await context.session.report_progress(next(steps), message=step)
 
         with ExitStack() as stack:
             if context.request:
-                call, url = call_of(context.request.scope), base_url(context.request, desk.settings)
+                call, url = (
+                    call_of(context.request.scope),
+                    base_url(context.request, service.settings),
+                )
                 call.method, call.request_id = tool.name, context.request_id
             else:
-                call = stack.enter_context(desk.call("stdio", tool.name))
-                url = f"http://127.0.0.1:{desk.settings.port}"
-            with desk.answering(call):
-                desk.welcome(call, call.caller or ANONYMOUS)
+                call = stack.enter_context(service.audit.call("stdio", tool.name))
+                url = f"http://127.0.0.1:{service.settings.port}"
+            with service.handling(call):
+                call.caller = call.caller or ANONYMOUS
+                service.policy.check_workspace(call.workspace)
                 checked = read_json(json.dumps(arguments))
                 return await tool.run(Invocation(call, checked, progress, url))

@@ -1,4 +1,4 @@
-"""The tools that an MCP client sees, with no word of the SDK."""
+"""The tools that an MCP client sees, defined without the SDK."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -6,14 +6,12 @@ from typing import Any
 
 from a2a.utils.errors import MethodNotFoundError
 
-from cloud_agents.server import plain
-from cloud_agents.server.bodies import Body, read
+from cloud_agents.server.bodies import Body, Json, read
 from cloud_agents.server.call import Call
-from cloud_agents.server.card import Card
-from cloud_agents.server.desk import Desk
-from cloud_agents.server.jsonrpc import own_methods
-from cloud_agents.server.revka import Listing
-from cloud_agents.server.views import Json
+from cloud_agents.server.card import CardBuilder
+from cloud_agents.server.protocols import rest
+from cloud_agents.server.protocols.jsonrpc import native_methods
+from cloud_agents.server.service import TaskService
 from cloud_agents.tasks.skill import Skill
 
 
@@ -42,28 +40,30 @@ class RpcRequest(Body):
     params: dict[str, Any] = {}  # noqa: RUF012
 
 
-def agent_tools(desk: Desk, card: Card) -> list[Tool]:
-    methods = own_methods(desk)
+def agent_tools(service: TaskService, card: CardBuilder) -> list[Tool]:
+    methods = native_methods(service)
 
-    async def get_card(use: Invocation) -> Json:
-        return card.as_json(use.base_url)
+    async def get_card(invocation: Invocation) -> Json:
+        return card.as_json(invocation.base_url)
 
-    async def handle_request(use: Invocation) -> Json:
-        request = read(RpcRequest, use.arguments)
+    async def handle_request(invocation: Invocation) -> Json:
+        request = read(RpcRequest, invocation.arguments)
         if request.method not in methods:
             raise MethodNotFoundError(f"method must be one of: {', '.join(methods)}")
-        return await methods[request.method](desk, use.call, request.params)
+        return await methods[request.method](service, invocation.call, request.params)
 
-    async def list_tasks(use: Invocation) -> Json:
-        page = await desk.list(use.call, read(Listing, use.arguments).query())
+    async def list_tasks(invocation: Invocation) -> Json:
+        page = await service.list(
+            invocation.call, read(rest.ListParams, invocation.arguments).query()
+        )
         brief = ("task_id", "skill_id", "state", "created_at", "updated_at")
-        reports = map(plain.report, page.tasks)
+        reports = map(rest.report, page.tasks)
         return {"tasks": [{name: report[name] for name in brief} for report in reports]}
 
-    task_id = plain.TaskReference.model_json_schema(by_alias=False)
-    report = plain.TaskReport.model_json_schema()
+    task_id = rest.TaskReference.model_json_schema(by_alias=False)
+    report = rest.TaskReport.model_json_schema()
     return [
-        *(_skill_tool(desk, skill) for skill in desk.agent.skills),
+        *(_skill_tool(service, skill) for skill in service.agent.skills),
         Tool(
             name="a2a_get_card",
             description="This agent's A2A card: its skills and their schemas.",
@@ -81,7 +81,7 @@ def agent_tools(desk: Desk, card: Card) -> list[Tool]:
         Tool(
             name="a2a_list_tasks",
             description="Your tasks and their states, newest first.",
-            input_schema=Listing.model_json_schema(by_alias=False),
+            input_schema=rest.ListParams.model_json_schema(by_alias=False),
             read_only=True,
             run=list_tasks,
         ),
@@ -91,24 +91,24 @@ def agent_tools(desk: Desk, card: Card) -> list[Tool]:
             input_schema=task_id,
             output_schema=report,
             read_only=True,
-            run=lambda use: plain.status(desk, use.call, use.arguments),
+            run=lambda invocation: rest.status(service, invocation.call, invocation.arguments),
         ),
         Tool(
             name="a2a_cancel_task",
             description="Stop a task, and return it as it ended.",
             input_schema=task_id,
             output_schema=report,
-            run=lambda use: plain.cancel(desk, use.call, use.arguments),
+            run=lambda invocation: rest.cancel(service, invocation.call, invocation.arguments),
         ),
     ]
 
 
-def _skill_tool(desk: Desk, skill: Skill[Any, Any]) -> Tool:
-    async def run(use: Invocation) -> Json:
-        task = await plain.start(desk, use.call, skill.id, use.arguments)
+def _skill_tool(service: TaskService, skill: Skill[Any, Any]) -> Tool:
+    async def run(invocation: Invocation) -> Json:
+        task = await rest.start(service, invocation.call, skill.id, invocation.arguments)
         # The task outlives a client that gives up, and this id is how to find it again.
-        await use.progress(f"Started {task.id}")
-        return plain.result_of(await desk.settle(use.call, task, use.progress))
+        await invocation.progress(f"Started {task.id}")
+        return rest.result_of(await service.settle(invocation.call, task, invocation.progress))
 
     return Tool(
         name=skill.id,

@@ -1,4 +1,4 @@
-"""Results for readers with little room."""
+"""Cuts results down for callers and logs that have a size limit."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any
 # Revka keeps this many characters of a task's text.
 TEXT_LIMIT = 6000
 
-_SHORTEST_ITEM = 400
+_MIN_ITEM_CHARS = 400
 _WORD = re.compile(r'[^\s"\\\x00-\x1f]{0,300}')
 _dumps = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -22,7 +22,7 @@ def short_scalars(result: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def shortened(result: dict[str, Any]) -> str:
+def truncate(result: dict[str, Any]) -> str:
     """The result as JSON of under `TEXT_LIMIT` characters. `left_out` says what is missing."""
     text, room = _dumps(result), TEXT_LIMIT - 200
     while len(text) >= TEXT_LIMIT:
@@ -35,7 +35,7 @@ def shortened(result: dict[str, Any]) -> str:
 
 
 def _fit(value: Any, room: int, path: str, left_out: dict[str, str]) -> Any:
-    """Cuts a value that is too long for its room."""
+    """Cuts a value down to `room` characters of JSON."""
     if isinstance(value, dict):
         return _fit_fields(value, room, path, left_out)
     if isinstance(value, list):
@@ -66,8 +66,8 @@ def _fit_fields(
 
 
 def _fit_items(items: list[Any], room: int, path: str, left_out: dict[str, str]) -> list[Any]:
-    """Keeps the first items, each long enough to be of use."""
-    share = max(room // max(len(items), 1) - 2, _SHORTEST_ITEM)
+    """Keeps the first items, each long enough to be of invocation."""
+    share = max(room // max(len(items), 1) - 2, _MIN_ITEM_CHARS)
     kept: list[Any] = []
     cut = 0
     for item in items:

@@ -20,7 +20,7 @@ from servers import COMMAND, Revka, until
 OWN_TOOLS = ["a2a_get_card", "a2a_handle_request", "a2a_list_tasks"]
 OWN_TOOLS += ["a2a_get_task", "a2a_cancel_task"]
 # The protocol with its handshake, and the one without.
-both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])
+both_versions = pytest.mark.parametrize("mode", ["legacy", "auto"])
 
 
 @asynccontextmanager
@@ -33,7 +33,7 @@ async def connected(url, mode="auto", token="none"):
         yield client
 
 
-@both_eras
+@both_versions
 async def test_each_skill_is_a_tool_with_schemas_and_live_progress(url, release, mode):
     steps = []
 
@@ -80,7 +80,7 @@ async def test_tasks_are_started_listed_read_and_canceled(url):
         assert (await use("a2a_cancel_task", task_id=task_id))["state"] == "canceled"
 
 
-@both_eras
+@both_versions
 async def test_a_task_outlives_a_client_that_gives_up(url, release, mode):
     async with connected(url, mode) as client:
         await client.list_tools()
@@ -92,7 +92,7 @@ async def test_a_task_outlives_a_client_that_gives_up(url, release, mode):
     assert revka.wait(until(revka.list)[0]["id"])["status"]["state"] == "completed"
 
 
-@both_eras
+@both_versions
 async def test_the_client_is_told_why_it_is_refused_and_can_go_on(mode):
     with sample_server(auth_token="the-right-token", model_tasks_per_day=1) as url:
         async with connected(url, mode, "the-right-token") as client:

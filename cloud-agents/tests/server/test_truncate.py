@@ -4,7 +4,7 @@ import weakref
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloud_agents.server.shorten import short_scalars, shortened
+from cloud_agents.server.truncate import short_scalars, truncate
 from cloud_agents.tasks.task import ParsedRequest, State, Task
 
 URL = "https://github.com/" + "a" * 200 + "/pull/57"
@@ -14,10 +14,10 @@ TEXTS = st.builds(lambda texts, n: texts * n, st.lists(TEXT, max_size=2), st.int
 
 @given(TEXT, TEXTS, TEXTS, TEXTS)
 @settings(max_examples=60)
-def test_any_result_fits_keeps_its_scalars_and_owns_up_to_each_cut(summary, findings, read, unread):
+def test_any_result_fits_keeps_its_scalars_and_reports_each_cut(summary, findings, read, unread):
     scalars = {"pr_url": URL, "pr_number": 57, "draft": False}
     coverage = {"read": read, "unread": unread}
-    text = shortened({"summary": summary, "findings": findings, "coverage": coverage, **scalars})
+    text = truncate({"summary": summary, "findings": findings, "coverage": coverage, **scalars})
     short = json.loads(text)
 
     assert len(text) < 6000
@@ -35,7 +35,7 @@ def test_a_long_list_of_files_does_not_push_out_the_findings():
     findings = [f"Finding {number}: " + "x" * 200 for number in range(10)]
     files = [f"src/module_{number}.py" for number in range(3000)]
 
-    short = json.loads(shortened({"findings": findings, "coverage": {"read": files}}))
+    short = json.loads(truncate({"findings": findings, "coverage": {"read": files}}))
 
     assert short["findings"] == findings
     assert short["left_out"] == {
@@ -48,7 +48,7 @@ def test_only_what_needs_no_escaping_counts_as_a_short_scalar():
     assert short_scalars(result) == {"url": URL, "n": 0}
 
 
-def test_a_view_is_worked_out_once_for_a_snapshot_and_goes_with_it():
+def test_a_view_is_computed_once_per_snapshot_and_freed_with_it():
     class View:
         def __init__(self, task):
             self.state = task.state

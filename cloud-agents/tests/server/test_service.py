@@ -1,10 +1,10 @@
-"""What callers are told when the engine behind the desk fails."""
+"""What callers are told when the engine fails."""
 
 import pytest
 
 from cloud_agents.tasks.engine import EngineUnavailable
 from cloud_agents.tasks.memory import MemoryEngine
-from server.doors import STARTS
+from server.calls import STARTS
 from server.sample import QUICK, sample_server
 
 PASSWORD = "the-databases-password"
@@ -18,13 +18,15 @@ def answers_when(web):
                 raise error
 
         with sample_server(engine=Failing, github_token=PASSWORD) as url:
-            knocks = [start(QUICK) for start in STARTS.values()]
-            return [web.post(url + path, json=body, headers=head) for _, path, body, head in knocks]
+            requests = [start(QUICK) for start in STARTS.values()]
+            return [
+                web.post(url + path, json=body, headers=head) for _, path, body, head in requests
+            ]
 
     return answers
 
 
-def test_an_engine_that_is_down_is_a_redacted_503_at_every_door(answers_when):
+def test_an_engine_that_is_down_is_a_redacted_503_in_every_protocol(answers_when):
     for answer in answers_when(EngineUnavailable(f"cannot log in with {PASSWORD}")):
         assert (answer.status_code, answer.headers["Retry-After"]) == (503, "5")
         assert answer.json()["error"]["message"] == "cannot log in with [REDACTED]"

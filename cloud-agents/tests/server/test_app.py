@@ -18,7 +18,7 @@ from cloud_agents.errors import AgentError
 from cloud_agents.server.app import create_app, serve
 from cloud_agents.settings import Settings
 from server import sample
-from server.doors import STARTS
+from server.calls import STARTS
 from server.sample import HELD, QUICK, in_memory, sample_agent
 from servers import Revka, server_process, started_at, until
 from standins.loopback import Response, StandIn
@@ -50,7 +50,7 @@ def test_with_no_auth_the_server_will_not_listen_beyond_loopback():
 @pytest.mark.parametrize(
     "settings", [{"auth_token": TOKEN}, {"k_service": "coder"}, {"allow_unauthenticated": True}]
 )
-def test_auth_cloud_run_or_a_plain_yes_lifts_that_rule(settings):
+def test_auth_cloud_run_or_allow_unauthenticated_permits_other_hosts(settings):
     assert not Settings(**settings).loopback_only
 
 
@@ -103,16 +103,19 @@ def test_the_log_is_json_with_one_record_a_call_and_no_credential():
     assert "AUTH_TOKEN" in denied["denial"]
 
 
-def test_on_sigterm_those_who_wait_see_the_task_fail_and_the_process_ends():
-    doors = ["0.3 stream", "1.0", "1.0 stream", "rest stream", "skill method", "mcp"]
-    with server_process("sample", command=SAMPLE) as server, ThreadPoolExecutor(len(doors)) as pool:
+def test_on_sigterm_waiting_callers_see_the_task_fail_and_the_process_ends():
+    protocols = ["0.3 stream", "1.0", "1.0 stream", "rest stream", "skill method", "mcp"]
+    with (
+        server_process("sample", command=SAMPLE) as server,
+        ThreadPoolExecutor(len(protocols)) as pool,
+    ):
 
-        def wait_at(door):
-            _, path, body, headers = STARTS[door](HELD)
+        def wait_over(protocol):
+            _, path, body, headers = STARTS[protocol](HELD)
             return httpx.post(server.url + path, json=body, headers=headers, timeout=60).text
 
-        answers = pool.map(wait_at, doors)
-        until(lambda: len(Revka(server.url).list()) == len(doors))
+        answers = pool.map(wait_over, protocols)
+        until(lambda: len(Revka(server.url).list()) == len(protocols))
         with socket.create_connection(("127.0.0.1", httpx.URL(server.url).port)) as stalled:
             stalled.sendall(b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
             began = time.monotonic()
@@ -120,7 +123,7 @@ def test_on_sigterm_those_who_wait_see_the_task_fail_and_the_process_ends():
             assert server.process.wait(30) == 0
 
         assert time.monotonic() - began < 10
-        assert ["the server was stopped" in answer for answer in answers] == [True] * len(doors)
+        assert ["the server was stopped" in answer for answer in answers] == [True] * len(protocols)
 
 
 class Collector(StandIn):
@@ -172,6 +175,6 @@ def test_the_port_option_is_the_port_setting_that_the_sandbox_closes(monkeypatch
         ({"rate_limit_url": "redis://:pass/word@127.0.0.1"}, "percent-encode its password"),
     ],
 )
-def test_a_wrong_access_setting_stops_the_start(settings, cause):
+def test_a_wrong_access_setting_fails_at_startup(settings, cause):
     with pytest.raises(AgentError, match=cause):
         create_app(sample_agent(), Settings(**settings), in_memory)

@@ -1,4 +1,4 @@
-"""Who is let in, and into which workspace."""
+"""Authentication, and the workspace that a caller gets."""
 
 import jwt
 import pytest
@@ -40,14 +40,14 @@ def test_the_workspace_is_the_ws_claim_else_the_group_path_else_the_subject(issu
     with sample_server(**issuer.settings, auth_group_prefix="/teams") as url:
         for claims, _ in cases:
             assert status(url, issuer.token(**claims)) == 200
-        torn = Revka(url, issuer.token(groups=["/teams/a", "/teams/b"])).post("tasks/list", {})
+        ambiguous = Revka(url, issuer.token(groups=["/teams/a", "/teams/b"])).post("tasks/list", {})
 
     assert [record["workspace"] for record in audit()[:3]] == [name for _, name in cases]
-    assert torn.status_code == 403
-    assert "`ws` claim" in torn.text
+    assert ambiguous.status_code == 403
+    assert "`ws` claim" in ambiguous.text
 
 
-def test_tokens_that_prove_nothing_are_refused(issuer):
+def test_invalid_tokens_are_refused(issuer):
     claims, header = issuer.claims(), {"kid": issuer.kid}
     issuer.keys["shared"] = {"kty": "oct", "kid": "shared", "k": "eHh4" * 11, "alg": "HS256"}
     tokens = [
@@ -80,7 +80,7 @@ def test_keys_are_cached_and_a_new_one_is_found(issuer):
 
 
 @pytest.mark.parametrize("outage", [Response(status=500), Response(b"<html>"), Response({})])
-def test_an_outage_of_the_provider_is_not_the_callers_fault(issuer, outage):
+def test_an_outage_of_the_provider_is_a_503(issuer, outage):
     issuer.outage = outage
     with sample_server(**issuer.settings) as url:
         assert status(url, issuer.token()) == 503
@@ -99,7 +99,7 @@ def test_an_outage_of_the_provider_is_not_the_callers_fault(issuer, outage):
         ({"Host": "agent.example"}, 200),
     ],
 )
-def test_a_web_page_cannot_drive_a_loopback_server(web, headers, expected):
+def test_a_web_page_cannot_call_a_loopback_server(web, headers, expected):
     with sample_server(public_base_url="https://agent.example") as url:
         body = {"skill_id": "sample-review", "params": QUICK}
         assert web.post(f"{url}/a2a/task", json=body, headers=headers).status_code == expected
@@ -119,7 +119,7 @@ def test_half_of_the_jwt_settings_is_an_error():
         Settings(auth_jwks_url="https://id.example/keys", auth_issuer="https://id.example")
 
 
-def test_a_workspace_that_the_policy_does_not_name_is_kept_out(issuer, tmp_path):
+def test_a_workspace_that_the_policy_does_not_name_is_refused(issuer, tmp_path):
     policy = tmp_path / "policy.toml"
     text = '[workspaces.acme]\r\nrepositories = ["*"]\r\nskills = ["*"]\r\n'
     policy.write_bytes(text.encode("utf-8-sig"))
@@ -137,7 +137,7 @@ def test_a_workspace_that_the_policy_does_not_name_is_kept_out(issuer, tmp_path)
         (None, "No such file"),
     ],
 )
-def test_a_faulty_policy_stops_the_start(tmp_path, text, named):
+def test_an_invalid_policy_fails_at_startup(tmp_path, text, named):
     if text is not None:
         (tmp_path / "policy").write_text(text)
     with pytest.raises(AgentError, match=named):

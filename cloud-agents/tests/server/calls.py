@@ -1,4 +1,4 @@
-"""Each door's request, as (method, path, JSON body, headers)."""
+"""Each protocol's request, as (method, path, JSON body, headers)."""
 
 V1 = {"A2A-Version": "1.0"}
 MCP = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-06-18"}
@@ -24,7 +24,7 @@ def skill(task):
     return f"sample-{task.get('action', 'review')}"
 
 
-def plain(task):
+def new_task(task):
     return {"skill_id": skill(task), "params": task}
 
 
@@ -36,16 +36,16 @@ STARTS = {
     "1.0 stream": lambda task: rpc("SendStreamingMessage", v1(task), headers=V1),
     "rest": lambda task: ("POST", "/message:send", v1(task), V1),
     "rest stream": lambda task: ("POST", "/message:stream", v1(task), V1),
-    "plain": lambda task: ("POST", "/a2a/task", plain(task), None),
-    "task.create": lambda task: rpc("task.create", plain(task), "/a2a/jsonrpc"),
+    "plain": lambda task: ("POST", "/a2a/task", new_task(task), None),
+    "task.create": lambda task: rpc("task.create", new_task(task), "/a2a/jsonrpc"),
     "skill method": lambda task: rpc(skill(task), task, "/a2a/jsonrpc"),
     "mcp": lambda task: tool(skill(task), task),
     "mcp request": lambda task: tool(
         "a2a_handle_request", {"method": "message/send", "params": v03(task)}
     ),
 }
-# Every way to reach a task that exists.
-REACHES = {
+# Every way to read, list, follow or cancel an existing task.
+LOOKUPS = {
     "tasks/get": lambda id: rpc("tasks/get", {"id": id}),
     "tasks/list": lambda id: rpc("tasks/list", {}),
     "tasks/resubscribe": lambda id: rpc("tasks/resubscribe", {"id": id}),

@@ -1,23 +1,23 @@
-"""The plain door, for callers who know a skill's id and no A2A."""
+"""REST routes and `task.*` methods, for callers who know a skill's id and do not use A2A."""
 
 import json
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from a2a.utils.errors import A2AError, InvalidParamsError, JSONParseError, TaskNotFoundError
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
-from cloud_agents.server.bodies import Body, OptionalId, read, read_json
-from cloud_agents.server.call import Call, call_of
-from cloud_agents.server.desk import Desk
-from cloud_agents.server.errors import NoResult
-from cloud_agents.server.views import Json
-from cloud_agents.tasks.engine import TaskConflict, TaskFinished
+from cloud_agents.server.bodies import Body, Json, OptionalId, read, read_json
+from cloud_agents.server.call import Call, NoResult, call_of
+from cloud_agents.server.service import TaskService
+from cloud_agents.tasks.engine import TaskConflict, TaskFinished, TaskQuery
 from cloud_agents.tasks.intake import parse_request
 from cloud_agents.tasks.task import State, Task
+
+MAX_LISTED = 1000
 
 
 class NewTask(Body):
@@ -34,6 +34,14 @@ class NewTask(Body):
 
 class TaskReference(Body):
     task_id: str = Field(validation_alias=AliasChoices("task_id", "taskId", "id"))
+
+
+class ListParams(Body):
+    context_id: OptionalId = None
+    limit: Annotated[int, Field(ge=1)] | None = None
+
+    def query(self) -> TaskQuery:
+        return TaskQuery(limit=min(self.limit or 50, MAX_LISTED), context_id=self.context_id)
 
 
 class TaskReport(BaseModel):
@@ -63,44 +71,44 @@ class TaskReport(BaseModel):
 
 
 async def start(
-    desk: Desk, call: Call, skill_id: str, params: object, task_id: str | None = None
+    service: TaskService, call: Call, skill_id: str, params: object, task_id: str | None = None
 ) -> Task:
-    """Wrong input is this call's error, and makes no task."""
-    if not desk.agent.skill(skill_id):
-        known = ", ".join(skill.id for skill in desk.agent.skills)
+    """Invalid input fails the call, and creates no task."""
+    if not service.agent.skill(skill_id):
+        known = ", ".join(skill.id for skill in service.agent.skills)
         raise InvalidParamsError(f"skill_id must be one of: {known}")
     call.skill_id = skill_id
-    order = parse_request(desk.agent, [params], skill_id=skill_id)
-    if order.problem:
-        raise InvalidParamsError(order.problem)
-    return await desk.submit(call, order, task_id=task_id)
+    request = parse_request(service.agent, [params], skill_id=skill_id)
+    if request.problem:
+        raise InvalidParamsError(request.problem)
+    return await service.submit(call, request, task_id=task_id)
 
 
 def result_of(task: Task) -> Json:
     if task.result is None:
         cause = f"ended as {task.state}: {task.error}"
         if not task.state.finished:
-            cause = "goes on, but this instance cannot wait for it: get it by its id"
+            cause = "is still running, but this instance cannot wait for it: get it by its id"
         raise NoResult(f"Task {task.id} {cause}", {"task_id": task.id})
     return task.result
 
 
-async def run(desk: Desk, call: Call, params: object, *, skill_id: str) -> Json:
-    return result_of(await desk.settle(call, await start(desk, call, skill_id, params)))
+async def run(service: TaskService, call: Call, params: object, *, skill_id: str) -> Json:
+    return result_of(await service.settle(call, await start(service, call, skill_id, params)))
 
 
-async def create(desk: Desk, call: Call, params: object) -> Json:
+async def create(service: TaskService, call: Call, params: object) -> Json:
     new = read(NewTask, params)
-    task = await start(desk, call, new.skill_id, new.params, new.task_id)
-    return report(await desk.settle(call, task) if new.wait else task)
+    task = await start(service, call, new.skill_id, new.params, new.task_id)
+    return report(await service.settle(call, task) if new.wait else task)
 
 
-async def status(desk: Desk, call: Call, params: object) -> Json:
-    return report(await desk.get(call, read(TaskReference, params).task_id))
+async def status(service: TaskService, call: Call, params: object) -> Json:
+    return report(await service.get(call, read(TaskReference, params).task_id))
 
 
-async def cancel(desk: Desk, call: Call, params: object) -> Json:
-    return report(await desk.cancel(call, read(TaskReference, params).task_id))
+async def cancel(service: TaskService, call: Call, params: object) -> Json:
+    return report(await service.cancel(call, read(TaskReference, params).task_id))
 
 
 def report(task: Task) -> Json:
@@ -112,33 +120,33 @@ def json_body(schema: Json) -> Json:
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
-def plain_router(desk: Desk) -> APIRouter:
+def rest_router(service: TaskService) -> APIRouter:
     router = APIRouter(prefix="/a2a/task", tags=["Tasks"], responses={200: {"model": TaskReport}})
 
     async def answer(request: Request, work: Callable[[Call], Awaitable[Json]]) -> Response:
         call = call_of(request.scope)
         try:
-            with desk.answering(call):
+            with service.handling(call):
                 return JSONResponse(await work(call))
         except A2AError as error:
             code = _http_status(error)
             return JSONResponse({"error": {"code": code, "message": error.message}}, code)
 
-    @router.post("", openapi_extra=json_body(_new_task_schema(desk)))
+    @router.post("", openapi_extra=json_body(_new_task_schema(service)))
     async def create_task(request: Request) -> Response:
         """Start a task. With `wait`, the answer comes when it has ended."""
         body = await request.body()
-        return await answer(request, lambda call: create(desk, call, read_json(body)))
+        return await answer(request, lambda call: create(service, call, read_json(body)))
 
     @router.get("/{task_id:path}")
     async def get_task(request: Request, task_id: str) -> Response:
         """A task's state and progress, and at its end the result."""
-        return await answer(request, lambda call: status(desk, call, {"task_id": task_id}))
+        return await answer(request, lambda call: status(service, call, {"task_id": task_id}))
 
     @router.delete("/{task_id:path}")
     async def cancel_task(request: Request, task_id: str) -> Response:
         """Stop a task, and return it as it ended."""
-        return await answer(request, lambda call: cancel(desk, call, {"task_id": task_id}))
+        return await answer(request, lambda call: cancel(service, call, {"task_id": task_id}))
 
     return router
 
@@ -150,8 +158,8 @@ def _http_status(error: A2AError) -> int:
     return statuses.get(type(error), 500)
 
 
-def _new_task_schema(desk: Desk) -> Json:
-    skills = desk.agent.skills
+def _new_task_schema(service: TaskService) -> Json:
+    skills = service.agent.skills
     schema = NewTask.model_json_schema(by_alias=False)
     schema["properties"]["skill_id"]["enum"] = [skill.id for skill in skills]
     schema["examples"] = [

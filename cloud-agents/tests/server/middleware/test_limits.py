@@ -13,7 +13,7 @@ def start(url, token=TOKEN, skill="sample-review", **more):
     return Revka(url, token).post("task.create", new)
 
 
-def test_polls_and_resent_ids_count_for_nothing():
+def test_polls_and_resent_ids_are_not_counted():
     with sample_server(auth_token=TOKEN, skill_calls_per_minute=2) as url:
         for _ in range(4):
             assert start(url, task_id="same").status_code == 200

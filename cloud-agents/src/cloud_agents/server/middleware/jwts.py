@@ -1,4 +1,4 @@
-"""Callers who bring a JWT from an identity provider."""
+"""Verifies JWTs from an identity provider. Imported only when AUTH_JWKS_URL is set."""
 
 import asyncio
 import logging
@@ -6,9 +6,8 @@ from typing import Any
 
 import jwt
 
-from cloud_agents.server.call import Caller
-from cloud_agents.server.errors import Forbidden, Unauthenticated, Unavailable
-from cloud_agents.settings import Settings
+from cloud_agents.server.call import Caller, Forbidden, Unauthenticated, Unavailable
+from cloud_agents.settings.groups import ServerSettings
 
 log = logging.getLogger(__name__)
 
@@ -19,14 +18,14 @@ CLOCK_SKEW_SECONDS = 5
 FETCH_SECONDS = 5
 
 
-class Jwts:
-    def __init__(self, jwks_url: str, settings: Settings) -> None:
+class JwtVerifier:
+    def __init__(self, jwks_url: str, settings: ServerSettings) -> None:
         self._settings = settings
         # An unknown `kid` refetches the keys, at most once a second; a withdrawn key lasts 300 s.
         self._keys = jwt.PyJWKClient(
             jwks_url, lifespan=300, cooldown_duration=1, timeout=FETCH_SECONDS
         )
-        self._one_thread = asyncio.Lock()
+        self._fetch_lock = asyncio.Lock()
         google = any(issuer.endswith("accounts.google.com") for issuer in settings.auth_issuer)
         if google and not settings.access_policy_file:
             log.warning("Any Google account can get a token for this audience: set a policy")
@@ -50,7 +49,7 @@ class Jwts:
         if header.get("alg") not in ALGORITHMS:
             raise jwt.InvalidAlgorithmError("it is not signed with a private key")
         try:
-            async with asyncio.timeout(2 * FETCH_SECONDS), self._one_thread:
+            async with asyncio.timeout(2 * FETCH_SECONDS), self._fetch_lock:
                 return await asyncio.to_thread(self._keys.get_signing_key, header.get("kid", ""))
         except (jwt.PyJWKClientConnectionError, jwt.PyJWKSetError, OSError, ValueError) as error:
             log.warning("AUTH_JWKS_URL gave no keys: %r", error)

@@ -1,16 +1,14 @@
-"""How often a caller may call, counted in moving windows."""
+"""Rate limits, counted in moving windows, in memory or in Redis."""
 
 import logging
 import math
 import time
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cloud_agents.errors import AgentError
 from cloud_agents.lazy import preload, require
-from cloud_agents.server.call import Caller
-from cloud_agents.server.errors import OverLimit, Unavailable
-from cloud_agents.settings import Settings
+from cloud_agents.server.call import Caller, RateLimited, Unavailable
+from cloud_agents.settings.groups import ServerSettings
 
 if TYPE_CHECKING:
     from limits.aio.strategies import MovingWindowRateLimiter
@@ -18,12 +16,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Quotas:
-    def __init__(self, agent_id: str, settings: Settings) -> None:
+class RateLimiter:
+    def __init__(self, agent_id: str, settings: ServerSettings) -> None:
         self._agent_id = agent_id
         self._settings = settings
         self._url = "memory://"
-        self._imported = False
+        self._limiter: MovingWindowRateLimiter | None = None
         if settings.rate_limit_url:
             self._url = settings.rate_limit_url.get_secret_value()
             if not self._url.startswith(("redis://", "rediss://")):
@@ -43,7 +41,7 @@ class Quotas:
         try:
             await self._count(amount, "minute", "discovery requests", address)
         except Unavailable:
-            log.warning("Serving a public document uncounted")
+            log.warning("Serving a public document without a rate limit")
 
     async def count_task(self, caller: Caller, *, uses_model: bool) -> None:
         settings, who = self._settings, f"{caller.workspace}/{caller.name}"
@@ -54,33 +52,27 @@ class Quotas:
     async def _count(self, amount: int, period: str, what: str, who: str) -> None:
         if amount == 0:
             return
-        if not self._imported:
+        # Imported at the first counted call, to keep start-up short.
+        if self._limiter is None:
             await preload("limits")
-            self._imported = True
-        from limits import parse
-        from limits.errors import StorageError
+        from limits import aio, errors, parse, storage
 
+        if self._limiter is None:
+            store = storage.storage_from_string(
+                f"async+{self._url}",
+                wrap_exceptions=True,
+                implementation="redispy",
+                socket_timeout=2,
+                socket_connect_timeout=2,
+            )
+            self._limiter = aio.strategies.MovingWindowRateLimiter(store)
         limit, key = parse(f"{amount}/{period}"), (self._agent_id, what, who)
         try:
             if await self._limiter.hit(limit, *key):
                 return
             window = await self._limiter.get_window_stats(limit, *key)
-        except StorageError as error:
+        except errors.StorageError as error:
             log.warning("RATE_LIMIT_URL does not answer: %s", error.storage_error)
-            raise Unavailable("The store that counts calls is down: try again later") from error
+            raise Unavailable("The rate limit store is down: try again later") from error
         wait = max(1, math.ceil(window.reset_time - time.time()))
-        raise OverLimit(f"Over the limit of {amount} {what} a {period}: wait {wait} s", wait)
-
-    @cached_property
-    def _limiter(self) -> "MovingWindowRateLimiter":
-        from limits.aio.strategies import MovingWindowRateLimiter
-        from limits.storage import storage_from_string
-
-        storage = storage_from_string(
-            f"async+{self._url}",
-            wrap_exceptions=True,
-            implementation="redispy",
-            socket_timeout=2,
-            socket_connect_timeout=2,
-        )
-        return MovingWindowRateLimiter(storage)
+        raise RateLimited(f"Over the limit of {amount} {what} a {period}: wait {wait} s", wait)

@@ -39,18 +39,18 @@ async def connect(request, url):
         yield client
 
 
-def saying(content, **fields):
+def message_request(content, **fields):
     part = {"text": content} if isinstance(content, str) else {"data": content}
     message = {"messageId": str(uuid4()), "role": "ROLE_USER", "parts": [part], **fields}
     return ParseDict({"message": message}, pb.SendMessageRequest())
 
 
 async def send(client, content, **fields):
-    [reply] = [reply async for reply in client.send_message(saying(content, **fields))]
+    [reply] = [reply async for reply in client.send_message(message_request(content, **fields))]
     return reply.task
 
 
-def story(events):
+def steps_of(events):
     updates = [event.status_update.status for event in events if event.HasField("status_update")]
     return [status.message.parts[0].text for status in updates if status.message.parts]
 
@@ -82,20 +82,20 @@ async def test_a_task_can_be_started_without_waiting_and_canceled(connect):
 
 async def test_progress_is_streamed_while_the_work_goes_on(connect, release):
     events = []
-    async for event in connect(streaming=True).send_message(saying(HELD)):
+    async for event in connect(streaming=True).send_message(message_request(HELD)):
         events.append(event)
-        if story(events) == ["Reading"]:
+        if steps_of(events) == ["Reading"]:
             release.set()
 
     assert events[0].HasField("task")
-    assert story(events) == ["Reading", "Judging"]
+    assert steps_of(events) == ["Reading", "Judging"]
     assert json.loads(events[-2].artifact_update.artifact.parts[0].text) == RESULT
     assert events[-1].status_update.status.state == pb.TASK_STATE_COMPLETED
 
 
 async def test_a_client_that_disconnects_can_subscribe_again(connect, release):
     client = connect(streaming=True)
-    async with aclosing(client.send_message(saying(HELD))) as stream:
+    async with aclosing(client.send_message(message_request(HELD))) as stream:
         again = pb.SubscribeToTaskRequest(id=(await anext(stream)).task.id)
 
     events = []
@@ -188,7 +188,7 @@ def test_a_method_under_the_wrong_version_is_refused(url, method, version):
         revka.rpc(method, {"id": "any"})
 
 
-def test_questions_expire_and_take_no_room_from_real_tasks():
+def test_questions_expire_and_do_not_count_against_max_tasks():
     hello = {"message": {"messageId": "1", "parts": [{"kind": "text", "text": "Hello"}]}}
     with sample_server(max_tasks=2, input_timeout_seconds=0.5) as url:
         revka = Revka(url)

@@ -1,0 +1,1 @@
+"""What applies to every call: authentication, the access policy, rate limits and the audit log."""
