@@ -26,6 +26,11 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:half]}\n[… {len(text) - 2 * half} characters left out …]\n{text[-half:]}"
 
 
+def truncate(text: str, limit: int) -> str:
+    """The head only, ending in an ellipsis if it was cut."""
+    return text if len(text) <= limit else f"{text[: limit - 1].rstrip()}…"
+
+
 def printable(path: str) -> str:
     """A file's name need not be UTF-8, and what we report must be."""
     return os.fsencode(path).decode(errors="replace")

@@ -103,7 +103,8 @@ def test_sync_without_a_store_says_what_to_set(shop):
 
 
 def test_the_store_is_the_projects_unless_it_is_turned_off():
-    assert open_datastore(Settings(google_cloud_project="p")).name == (
+    google = Settings(google_cloud_project="p")
+    assert open_datastore(Settings(), google=google).name == (
         "projects/p/locations/us/collections/default_collection/dataStores/reviewer-conventions"
     )
-    assert open_datastore(Settings(google_cloud_project="p", reviewer_datastore_id="")) is None
+    assert open_datastore(Settings(reviewer_datastore_id=""), google=google) is None

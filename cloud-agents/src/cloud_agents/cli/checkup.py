@@ -96,7 +96,7 @@ async def _token(settings: Settings, repo: str | None) -> Found:
 
 
 async def _datastore(settings: Settings) -> Found:
-    if (store := open_datastore(settings)) is None:
+    if (store := open_datastore(settings, google=settings)) is None:
         return (
             "off",
             "reviews use the repository's and the bundled rules; REVIEWER_DATASTORE_ID adds yours",

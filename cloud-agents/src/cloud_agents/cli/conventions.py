@@ -41,7 +41,8 @@ def show(
     place = path or _this_repository()
     book = _rulebook(place)
     if query:
-        book.add_found(asyncio.run(require_datastore(load_settings()).search(query)))
+        settings = load_settings()
+        book.add_found(asyncio.run(require_datastore(settings, google=settings).search(query)))
     rules = book.applying_to([_within(place, (path or Path()) / file)]) if file else book.rules
     if as_json:
         listed = [{"id": rule.id, "title": rule.title, **vars(rule)} for rule in rules]
@@ -64,7 +65,8 @@ def sync(
     from cloud_agents.conventions.datastore import require_datastore
 
     path = path or _this_repository()
-    store, book = require_datastore(load_settings()), _rulebook(path)
+    settings = load_settings()
+    store, book = require_datastore(settings, google=settings), _rulebook(path)
     if book.warnings:
         raise AgentError("Nothing was loaded, since rules would be lost: mend the files above")
     # The store serves every repository, where a folder's own rules would mean nothing.
@@ -89,7 +91,7 @@ def _within(place: Path, file: Path) -> str:
 def _rulebook(path: Path) -> "Rulebook":
     from cloud_agents.cli.session import err
     from cloud_agents.conventions.rulebook import Rulebook
-    from cloud_agents.conventions.sources import read_rule_files
+    from cloud_agents.conventions.rules import read_rule_files
 
     if not (files := read_rule_files(path)):
         err.print(f"note: {path} has no rule file, such as CONVENTIONS.md", style="yellow")

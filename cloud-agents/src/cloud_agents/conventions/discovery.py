@@ -9,22 +9,25 @@ from functools import cached_property
 from typing import Any
 
 from google.api_core.exceptions import BadRequest, GoogleAPIError, NotFound
-from google.auth.credentials import Credentials
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import discoveryengine_v1 as api
 
-from cloud_agents.conventions.datastore import DataStoreError
-from cloud_agents.conventions.rule import BUNDLED, Rule, digest, shortened
+from cloud_agents.conventions.rules import BUNDLED, Rule, digest
+from cloud_agents.errors import AgentError
+from cloud_agents.google_auth import google_credentials
+from cloud_agents.settings.groups import ModelSettings
+from cloud_agents.text import truncate
 
 RESULTS = 8
 
-_SECONDS = 15
+_TIMEOUT_SECONDS = 15
 _PASSAGE_CHARS = 2_000
 _Spec = api.SearchRequest.ContentSearchSpec
 
 
-class Discovery:
-    def __init__(self, store: str, endpoint: str, credentials: Credentials) -> None:
+class DiscoveryClient:
+    def __init__(self, store: str, endpoint: str, google: ModelSettings) -> None:
+        credentials, _ = google_credentials(google)
         self._store = store
         self._branch = f"{store}/branches/default_branch"
         self._connection: dict[str, Any] = {
@@ -39,7 +42,7 @@ class Discovery:
         return api.SearchServiceClient(**self._connection)
 
     def search(self, query: str) -> list[Rule]:
-        with self._explained("roles/discoveryengine.viewer"):
+        with self._translate_errors("roles/discoveryengine.viewer"):
             if self._extracts:
                 try:
                     return self._search(query, extracts=True)
@@ -59,22 +62,22 @@ class Discovery:
             page_size=RESULTS,
             content_search_spec=spec,
         )
-        results = self._searcher.search(request, timeout=_SECONDS).results
+        results = self._searcher.search(request, timeout=_TIMEOUT_SECONDS).results
         return [rule for hit in results for rule in _rules_in(api.Document.to_dict(hit.document))]
 
     def sync(self, origin: str, rules: Sequence[Rule]) -> Counter[str]:
-        """Make the store's documents from this origin equal to the rules, and count what it took.
+        """Make the store's documents from this origin equal to the rules, and count the changes.
 
         Documents are written one by one, since an import can succeed with some of them lost.
         """
         done = Counter(dict.fromkeys(("added", "updated", "removed", "unchanged"), 0))
-        with self._explained("roles/discoveryengine.editor"):
+        with self._translate_errors("roles/discoveryengine.editor"):
             with_content = self._needs_content()
             client = api.DocumentServiceClient(**self._connection)
             listing = api.ListDocumentsRequest(parent=self._branch, page_size=1000)
             stored = {
                 document.id: api.Document.to_dict(document).get("struct_data", {})
-                for document in client.list_documents(listing, timeout=_SECONDS)
+                for document in client.list_documents(listing, timeout=_TIMEOUT_SECONDS)
             }
             for rule in rules:
                 document = self._document(origin, rule, with_content=with_content)
@@ -83,10 +86,12 @@ class Discovery:
                     done["unchanged"] += 1
                     continue
                 update = api.UpdateDocumentRequest(document=document, allow_missing=True)
-                client.update_document(update, timeout=_SECONDS)
+                client.update_document(update, timeout=_TIMEOUT_SECONDS)
                 done["added" if before is None else "updated"] += 1
             for name in (name for name, data in stored.items() if data.get("origin") == origin):
-                client.delete_document(name=f"{self._branch}/documents/{name}", timeout=_SECONDS)
+                client.delete_document(
+                    name=f"{self._branch}/documents/{name}", timeout=_TIMEOUT_SECONDS
+                )
                 done["removed"] += 1
         return done
 
@@ -111,7 +116,7 @@ class Discovery:
         client = api.DataStoreServiceClient(**self._connection)
         required = api.DataStore.ContentConfig.CONTENT_REQUIRED
         try:
-            store = client.get_data_store(name=self._store, timeout=_SECONDS)
+            store = client.get_data_store(name=self._store, timeout=_TIMEOUT_SECONDS)
         except NotFound:
             parent, _, name = self._store.rpartition("/dataStores/")
             store = api.DataStore(
@@ -125,7 +130,7 @@ class Discovery:
         return bool(store.content_config == required)
 
     @contextmanager
-    def _explained(self, role: str) -> Iterator[None]:
+    def _translate_errors(self, role: str) -> Iterator[None]:
         try:
             yield
         except (GoogleAPIError, GoogleAuthError, OSError, ValueError) as error:
@@ -133,14 +138,14 @@ class Discovery:
                 403: f"; the account needs {role}",
                 404: "; `cloud-agents conventions sync` creates the store",
             }.get(getattr(error, "code", 0), "")
-            cause = shortened(str(error), 600)
-            raise DataStoreError(f"Vertex AI Search failed: {cause}{remedy}") from error
+            cause = truncate(str(error), 600)
+            raise AgentError(f"Vertex AI Search failed: {cause}{remedy}") from error
 
 
 def _rules_in(document: Mapping[str, Any]) -> Iterator[Rule]:
     data, derived = document.get("struct_data", {}), document.get("derived_struct_data", {})
     if {"origin", "source", "key", "text"} <= data.keys():
-        if data["origin"] != BUNDLED:  # ours are at hand, and may be newer
+        if data["origin"] != BUNDLED:  # the installed bundled rules may be newer
             source = f"search:{data['origin']}/{data['source']}"
             yield Rule(source, str(data["key"]), str(data["text"]), str(data.get("topic", "")))
         return
@@ -155,4 +160,4 @@ def _rules_in(document: Mapping[str, Any]) -> Iterator[Rule]:
     )
     name = derived.get("link") or derived.get("title") or document["id"]
     for passage in filter(None, map(str.strip, passages)):
-        yield Rule(f"search:{name}", digest(passage), shortened(passage, _PASSAGE_CHARS))
+        yield Rule(f"search:{name}", digest(passage), truncate(passage, _PASSAGE_CHARS))

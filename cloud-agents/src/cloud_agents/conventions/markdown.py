@@ -2,16 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from textwrap import dedent
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from cloud_agents.conventions.numbering import Numbering
-from cloud_agents.conventions.rule import Rule, digest
-from cloud_agents.conventions.sources import scope_of
+from cloud_agents.conventions.rules import Rule, digest, scope_of
 
 _FRONT_MATTER = re.compile(r"\A---\n\w[\w-]*:.*?\n---\n", re.DOTALL)
 _HTML = re.compile(r"<!--.*?(?:-->|\Z)|</?\w[^<>]*>", re.DOTALL)
@@ -19,6 +17,16 @@ _TYPED_BULLET = re.compile(r"[•·▪◦・\u2013\u2014]\s*")
 _CHECKBOX = re.compile(r"\A\[[ xX]\] ")
 _ODD_SPACES = str.maketrans(dict.fromkeys("\u00a0\u202f\u3000", " ") | {"\u200b": "", "\ufeff": ""})
 _LISTS = ("bullet_list", "ordered_list")
+_NUMBERED = re.compile(
+    r"[(\[]?(?:(?P<code>[A-Z]{1,8}-?)|(?P<word>[^\W\d_]{1,20}|§) ?(?:#|№ ?|No\. ?)?)?"
+    r"(?P<number>\d{1,4}(?:\.\d{1,3}){0,3})(?!\.?\d)"
+    r"(?P<end>[条條조]:?| ?[.:)\]\uff1a\uff09\uff0e、]| ?[\u2013\u2014]| -(?= )|(?= )|$)"
+    r"[\s:\uff1a]*(?P<rest>.*)"
+)
+_RULE_WORDS = (
+    "rule convention guideline § regel règle regla regra regola reguła zasada pravidlo kural "
+    "aturan правило 규칙 제 规则 規則 ルール 第"
+)
 
 
 def parse_rules(markdown: str, source: str) -> list[Rule]:
@@ -29,23 +37,46 @@ def parse_rules(markdown: str, source: str) -> list[Rule]:
     document = Node(parser.parse(dedent(text)))
     blocks = list(_blocks(document))
     prose = [node for node in document.walk() if node.type in ("heading", "paragraph")]
-    reader = _Reader(Numbering(line for block in prose for line in _lines(block)))
+    reader = _RuleReader(_Numbering(line for block in prose for line in _lines(block)))
     for block, following in zip(blocks, [*blocks[1:], None], strict=False):
         reader.read(block, following)
     return list(_keyed([draft for draft in reader.drafts if any(draft.lines)], source))
 
 
+class _Numbering:
+    """Tells `Rule 3: …`, in any language, from a sentence that starts `Python 3: …`."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        # We cannot know the word for "rule" in every language, but it repeats in a file.
+        matches = filter(None, map(_NUMBERED.match, lines))
+        used = Counter(_prefix(match) for match in matches if match["end"])
+        self._repeated = {word for word, times in used.items() if times > 1}
+
+    def split(self, line: str, *, heading: bool = False) -> tuple[str, str] | None:
+        """The number that the line starts with, and the rest of it."""
+        if not (match := _NUMBERED.match(line)):
+            return None
+        prefix, number = _prefix(match), match["number"]
+        if prefix in _RULE_WORDS.split() or not prefix:
+            punctuation_optional = heading and (prefix or "." in number)
+            return (number, match["rest"]) if match["end"] or punctuation_optional else None
+        if not (match["end"] and prefix in self._repeated):
+            return None
+        # A word that we do not know may be part of the meaning, so it stays.
+        return (match["code"] + number, match["rest"]) if match["code"] else (number, line)
+
+
 @dataclass
-class _Draft:
+class _RuleDraft:
     number: str | None
     topic: str
     lines: list[str]
 
 
 @dataclass
-class _Reader:
-    numbering: Numbering
-    drafts: list[_Draft] = field(default_factory=list)
+class _RuleReader:
+    numbering: _Numbering
+    drafts: list[_RuleDraft] = field(default_factory=list)
     heading: str = ""
     lead_in: str = ""
     open_level: int | None = None
@@ -67,7 +98,7 @@ class _Reader:
 
     def _add(self, number: str | None, text: str) -> None:
         topic = ": ".join(filter(None, (self.heading, self.lead_in)))
-        self.drafts.append(_Draft(number, topic, [text]))
+        self.drafts.append(_RuleDraft(number, topic, [text]))
 
     def _heading(self, block: Node, following: Node | None) -> None:
         title, level = _text(block), int(block.tag[1])
@@ -134,7 +165,7 @@ class _Reader:
             self.lead_in = self.drafts.pop().lines[-1][:-1]
 
 
-def _keyed(drafts: list[_Draft], source: str) -> Iterator[Rule]:
+def _keyed(drafts: list[_RuleDraft], source: str) -> Iterator[Rule]:
     """Where numbering starts again under each heading, the heading tells the numbers apart."""
     numbers = Counter(draft.number for draft in drafts)
     taken = set()
@@ -202,3 +233,7 @@ def _inline(node: Node) -> str:
         case "image":
             return ""
     return "".join(map(_inline, node.children))
+
+
+def _prefix(match: re.Match[str]) -> str:
+    return (match["code"] or match["word"] or "").lower()

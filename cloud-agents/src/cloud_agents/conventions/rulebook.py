@@ -1,4 +1,4 @@
-"""The rules that apply to a change, the weightiest first."""
+"""The rules that apply to a change, highest priority first."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from cloud_agents.conventions.markdown import parse_rules
-from cloud_agents.conventions.rule import BUNDLED, Rule, digest
-from cloud_agents.conventions.sources import bundled_text
+from cloud_agents.conventions.rules import BUNDLED, Rule, bundled_text, digest
 
 MAX_FILE_BYTES = 256_000
 
@@ -26,7 +25,7 @@ class Rulebook:
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "Rulebook":
-        """The repository's rule files by path, the weightiest first."""
+        """The repository's rule files by path, highest priority first."""
         book = cls([], list(_bundled_rules()))
         for path, content in files.items():
             text = content.decode("utf-8-sig", errors="replace")
@@ -45,12 +44,12 @@ class Rulebook:
         return [*self.own, *self.found, *self.bundled]
 
     def add_found(self, found: Iterable[Rule]) -> None:
-        """A store that was filled from these very rules returns them again: they count once."""
-        known = {mark for rule in self.rules for mark in (rule.id, digest(rule.text, 16))}
+        """Skips duplicates: a store that was synced from these rules returns them again."""
+        known = {key for rule in self.rules for key in (rule.id, digest(rule.text, 16))}
         for rule in found:
-            if known.isdisjoint(marks := {rule.id, digest(rule.text, 16)}):
+            if known.isdisjoint(keys := {rule.id, digest(rule.text, 16)}):
                 self.found.append(rule)
-                known |= marks
+                known |= keys
 
     def applying_to(self, paths: Iterable[str]) -> list[Rule]:
         paths = list(paths)
@@ -59,7 +58,7 @@ class Rulebook:
         return [rule for rule in self.rules if rule.scope in within]
 
     def cited(self, citation: str, path: str) -> Rule | None:
-        """The rule, among those for the path, that an id or a bare `Rule 3` stands for."""
+        """The rule, among those for the path, that an id or a bare `Rule 3` refers to."""
         rules, citation = self.applying_to([path]), citation.strip()
         named = (rule for rule in rules if citation.strip("[]") in (rule.id, rule.label))
         if exact := next(named, None):

@@ -9,7 +9,7 @@ from cloud_agents.agents.coder.gate import tally
 from cloud_agents.agents.coder.prompts import prompt
 from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.checkout.clone import REGULAR_MODES
-from cloud_agents.conventions.sources import FOLDER_RULES, RULE_FILES, bundled_text
+from cloud_agents.conventions.rules import FOLDER_RULES, RULE_FILES, bundled_text
 from cloud_agents.text import clip, named, printable
 
 _RULE_FILE_CHARS = 6000

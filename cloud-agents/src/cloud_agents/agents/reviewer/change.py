@@ -11,7 +11,7 @@ from cloud_agents.agents.reviewer.policy import CONFIG, Policy, has_binary_name,
 from cloud_agents.agents.reviewer.rebuild import hunks_between
 from cloud_agents.agents.reviewer.tree import Tree
 from cloud_agents.conventions.rulebook import Rulebook
-from cloud_agents.conventions.sources import folders_above, rule_files_for
+from cloud_agents.conventions.rules import folders_above, rule_files_for
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import ForgeError, Repository
 from cloud_agents.forge.records import ChangedFile, PullRequest

@@ -9,7 +9,7 @@ from cloud_agents.agents.reviewer.change import Change
 from cloud_agents.agents.reviewer.credentials import PRIVATE_KEY, Mask, credentials_in
 from cloud_agents.agents.reviewer.diff import FileDiff, Line
 from cloud_agents.agents.reviewer.finding import Finding
-from cloud_agents.conventions.rule import shortened
+from cloud_agents.text import truncate
 
 _PER_FILE = 10
 _QUOTE_CHARS = 200
@@ -30,7 +30,7 @@ def run_checks(change: Change, mask: Mask) -> list[Finding]:
             continue
         for found, rule in ((credentials, _SECRETS_RULE), (conflicts, _LITTER_RULE)):
             for line, message in found[:_PER_FILE]:
-                quote = shortened(mask(line.text), _QUOTE_CHARS)
+                quote = truncate(mask(line.text), _QUOTE_CHARS)
                 findings.append(
                     Finding(
                         path=file.path,

@@ -11,7 +11,7 @@ from cloud_agents.agents.reviewer.schemas import (
     FindingDetail,
     Severity,
 )
-from cloud_agents.conventions.rule import Rule, digest
+from cloud_agents.conventions.rules import Rule, digest
 
 EXCERPT_LINES = 2
 """Lines of code kept on each side of a finding."""

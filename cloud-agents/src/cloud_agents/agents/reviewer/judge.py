@@ -17,11 +17,11 @@ from cloud_agents.agents.reviewer.pages import sections
 from cloud_agents.agents.reviewer.placing import Misplaced
 from cloud_agents.agents.reviewer.schemas import DroppedFinding
 from cloud_agents.agents.reviewer.tools import Tools, numbered
-from cloud_agents.conventions.rule import shortened
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.llm.model import Chat, Model, ModelError
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.skill import TaskContext
+from cloud_agents.text import truncate
 
 _FINDINGS_A_PAGE = 30
 _MARGIN = 30
@@ -145,7 +145,7 @@ class Judge:
         )
 
     def _prose(self, text: str) -> str:
-        return shortened(" ".join(self._code.mask(text).split()), _PROSE_CHARS)
+        return truncate(" ".join(self._code.mask(text).split()), _PROSE_CHARS)
 
     async def _case(self, finding: Finding) -> str:
         room = self._tools.page_chars // 3
@@ -154,14 +154,14 @@ class Judge:
             f"## Finding\n{finding.path}:{finding.line}: {finding.message}\n{finding.quote}",
         ]
         if finding.rule:
-            parts.append(f"## Rule\n{shortened(finding.rule.text, room)}")
+            parts.append(f"## Rule\n{truncate(finding.rule.text, room)}")
         try:
             source = await self._code.source(finding.path)
         except ForgeError:
             source = None  # the hunk below is then all the code there is
         if source:
             rows = map(numbered, source.around(finding.line, finding.end_line, _MARGIN))
-            parts.append("## Code\n" + shortened("\n".join(rows), room))
+            parts.append("## Code\n" + truncate("\n".join(rows), room))
         if file := self._code.change.files.get(finding.path):
             near = [line for line in file.lines() if abs(line.number - finding.line) <= _MARGIN]
             excerpt = FileDiff(file.change, [near] if near else [])

@@ -8,7 +8,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from cloud_agents.agents.reviewer.finding import Finding
 from cloud_agents.agents.reviewer.placing import squeezed
-from cloud_agents.conventions.rule import shortened
+from cloud_agents.text import truncate
 
 QUOTE_CHARS = 300
 
@@ -33,7 +33,7 @@ class Entry(BaseModel):
         return cls(
             key=finding.key,
             path=finding.path,
-            message=shortened(finding.message, 100),
+            message=truncate(finding.message, 100),
             quote=squeezed(finding.quote)[:QUOTE_CHARS],
             removed=finding.removed,
             checked=finding.origin == "check",

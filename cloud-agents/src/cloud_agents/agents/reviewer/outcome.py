@@ -12,8 +12,9 @@ from cloud_agents.agents.reviewer.schemas import (
     ReviewDetail,
     ReviewResult,
 )
-from cloud_agents.conventions.rule import Rule, shortened
+from cloud_agents.conventions.rules import Rule
 from cloud_agents.forge.markers import Verdict
+from cloud_agents.text import truncate
 
 _ABOUT_CHARS = 600
 _NAMED = 3
@@ -50,7 +51,7 @@ class ReviewState:
             more = len(coverage.unread) - _NAMED
             names = ", ".join(coverage.unread[:_NAMED]) + (f" and {more} more" if more > 0 else "")
             why = next((f" ({f.unread})" for f in self.change.files.values() if f.unread), "")
-            obstacles.append(f"Not read: {names}{shortened(why, 300)}.")
+            obstacles.append(f"Not read: {names}{truncate(why, 300)}.")
         elif coverage.skipped and not coverage.read:
             file = self.change.files[coverage.skipped[0]]
             obstacles.append(
@@ -83,7 +84,7 @@ class ReviewState:
             f"{_count(len(self.findings) - blocking, 'nit')}; "
             f"{_count(len(coverage.read), 'file')} read, {len(coverage.skipped)} skipped."
         )
-        about = shortened(" ".join(dict.fromkeys(filter(None, self.about))), _ABOUT_CHARS)
+        about = truncate(" ".join(dict.fromkeys(filter(None, self.about))), _ABOUT_CHARS)
         return " ".join(filter(None, [counts, *self.obstacles, about, *self.warnings[:_NAMED]]))
 
     def result(self) -> ReviewResult:

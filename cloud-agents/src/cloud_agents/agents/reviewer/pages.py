@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cloud_agents.agents.reviewer.diff import FileDiff, Line
-from cloud_agents.conventions.rule import shortened
+from cloud_agents.text import truncate
 
 _PATH_CHARS = 300
 
@@ -51,7 +51,7 @@ def describe(file: FileDiff) -> str:
 
 def _name(path: str) -> str:
     """A path may hold a line break, and must not pass for a line of the diff."""
-    return shortened(path if path.isprintable() else json.dumps(path), _PATH_CHARS)
+    return truncate(path if path.isprintable() else json.dumps(path), _PATH_CHARS)
 
 
 def _rows(line: Line, room: int, mask: Callable[[str], str]) -> Iterator[str]:

@@ -13,9 +13,9 @@ from cloud_agents.agents.reviewer.change import Change
 from cloud_agents.agents.reviewer.credentials import Mask, credentials_in
 from cloud_agents.agents.reviewer.diff import Line, lines_of
 from cloud_agents.agents.reviewer.finding import EXCERPT_LINES, Finding
-from cloud_agents.conventions.rule import shortened
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.redact import MASK
+from cloud_agents.text import truncate
 
 _MESSAGE_CHARS, _QUOTE_CHARS, _SUGGESTION_CHARS, _ROW_CHARS, _ROWS = 1_000, 1_000, 4_000, 200, 12
 _GUTTER = re.compile(r"^ *(?:\d+[+ :|] ?|[+-] ?)", re.MULTILINE)
@@ -136,14 +136,14 @@ class Code:
             line=first,
             end_line=first if removed else last,
             severity=proposed.severity,
-            message=shortened(" ".join(self.mask(proposed.message).split()), _MESSAGE_CHARS),
+            message=truncate(" ".join(self.mask(proposed.message).split()), _MESSAGE_CHARS),
             # Whole lines, so that a later review which quotes more or less of one is recognised.
             quote=original if len(original) <= _QUOTE_CHARS else quote[:_QUOTE_CHARS],
             rule=self.change.rulebook.cited(proposed.rule, path),
             suggestion=suggestion,
             replaces_lines=bool(suggestion) and whole and not removed and MASK not in suggestion,
             removed=removed,
-            code=tuple((line.number, shortened(line.text, _ROW_CHARS)) for line in around),
+            code=tuple((line.number, truncate(line.text, _ROW_CHARS)) for line in around),
         )
 
 

@@ -14,10 +14,11 @@ from cloud_agents.agents.reviewer.pages import Page, describe
 from cloud_agents.agents.reviewer.placing import Code
 from cloud_agents.agents.reviewer.policy import is_binary
 from cloud_agents.conventions.datastore import DataStore
-from cloud_agents.conventions.rule import Rule, shortened
+from cloud_agents.conventions.rules import Rule
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.llm.model import Tool, ToolError
+from cloud_agents.text import truncate
 
 _MATCHES, _ROW_CHARS, _QUERY_CHARS = 50, 400, 500
 
@@ -59,7 +60,7 @@ class Tools:
         text = f"{pull.title}\n{pull.body}"[: self.page_chars]
         self.code.mask.learn(credentials_in("", text))
         # Quoted, so that the description cannot pass for the rules or the diff.
-        return "\n> ".join(shortened(self.code.mask(text), self.page_chars // 10).splitlines())
+        return "\n> ".join(truncate(self.code.mask(text), self.page_chars // 10).splitlines())
 
     @cached_property
     def _file_rows(self) -> list[str]:
@@ -131,7 +132,7 @@ class Tools:
 
 
 def numbered(line: Line) -> str:
-    return f"{line.number}  {shortened(line.text, _ROW_CHARS)}"
+    return f"{line.number}  {truncate(line.text, _ROW_CHARS)}"
 
 
 def _holding(files: Mapping[str, bytes], text: str, glob: str) -> list[str]:
@@ -155,7 +156,7 @@ def _fitting(rows: Iterable[str], room: int) -> list[str]:
 def _row(rule: Rule, room: int) -> str:
     topic = f"({rule.topic}) " if rule.topic and rule.source != "bundled" else ""
     scope = f"(only in {rule.scope}) " if rule.scope else ""
-    return shortened(f"[{rule.id}] {scope}{topic}{rule.text}", room // 4)
+    return truncate(f"[{rule.id}] {scope}{topic}{rule.text}", room // 4)
 
 
 def _most_relevant(rules: list[Rule], about: str, room: int) -> list[Rule]:
