@@ -14,7 +14,7 @@ from databases import Postgres
 from reviewer.reviewing import proposal
 from standins.github import GitHubStandIn
 from standins.model import ModelStandIn
-from tasks.database.rig import instances, sql
+from tasks.database.helpers import instances, sql
 
 MODEL_SECONDS = 4
 CONCURRENCY = 4

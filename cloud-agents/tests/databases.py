@@ -103,7 +103,7 @@ class Postgres:
 
 
 class Proxy(socketserver.ThreadingTCPServer):
-    """Stands before a PostgreSQL, as Cloud SQL's proxy does, and can lose it without a word."""
+    """A proxy in front of PostgreSQL, like Cloud SQL's, that can silently stop forwarding."""
 
     def __init__(self, url):
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
@@ -124,19 +124,19 @@ class Proxy(socketserver.ThreadingTCPServer):
 
     @contextmanager
     def silent(self):
-        """Connections from before and meanwhile stay open, and never carry anything again."""
+        """Connections opened before or during this stay open, but never forward data again."""
         self._silent = True
         self._silences += 1
         yield
         self._silent = False
 
     def finish_request(self, client, address):
-        born = None if self._silent else self._silences
+        generation = None if self._silent else self._silences
         with suppress(OSError), socket.create_connection(("127.0.0.1", self._port)) as server:
             other = {client: server, server: client}
             while not self._closed.is_set():
                 for end in select.select(list(other), [], [], 0.2)[0]:
-                    if born != self._silences:
+                    if generation != self._silences:
                         self._closed.wait()
                     if not (data := end.recv(65536)):
                         return
@@ -148,8 +148,8 @@ def _program(name, product):
     folders = [*os.get_exec_path(), *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
     if found := shutil.which(name, path=os.pathsep.join(folders)):
         return Path(found).resolve() if name == "initdb" else Path(found)
-    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    return give_up(f"{product} is not installed: there is no `{name}`")
+    fail_or_skip = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    return fail_or_skip(f"{product} is not installed: there is no `{name}`")
 
 
 def _free_port():

@@ -43,4 +43,4 @@ def open_engine(agent: Agent, settings: Settings) -> AbstractAsyncContextManager
     require("cloud_agents.tasks.database", extra="durable")
     from cloud_agents.tasks.database import DurableEngine
 
-    return DurableEngine(agent, settings)
+    return DurableEngine(agent, limits=settings, settings=settings)

@@ -5,7 +5,7 @@ from typing import Any
 
 
 class RepeatedKey(ValueError):
-    """Readers differ on which of its values counts."""
+    """Refused, since parsers disagree on which of its values counts."""
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

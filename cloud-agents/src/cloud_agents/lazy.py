@@ -6,7 +6,7 @@ import threading
 
 from cloud_agents.errors import AgentError
 
-# Two threads that import packages with circular imports can see each other's half-made modules.
+# Two threads that import packages with circular imports can see partly loaded modules.
 _ONE_IMPORT_AT_A_TIME = threading.Lock()
 
 
@@ -16,7 +16,7 @@ async def preload(module: str, *, extra: str | None = None) -> None:
 
 
 def require(module: str, *, extra: str | None = None) -> None:
-    """Import a module, or say which extra brings what it lacks."""
+    """Import a module, or say which extra to install."""
     try:
         with _ONE_IMPORT_AT_A_TIME:
             importlib.import_module(module)

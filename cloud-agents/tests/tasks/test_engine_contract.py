@@ -26,7 +26,7 @@ from cloud_agents.tasks.engine import (
 )
 from cloud_agents.tasks.task import ParsedRequest, State, Task, now
 from databases import postgres_server
-from tasks.puppet import NEEDS_INPUT, Puppet, eventually
+from tasks.fake_agent import NEEDS_INPUT, FakeAgent, eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="class")
 
@@ -47,9 +47,9 @@ def database_url(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="class")
-def puppet(request, tmp_path_factory, database_url):
-    """An agent for each class, or one would take over the tasks that another had handed back."""
-    return Puppet(tmp_path_factory.mktemp("puppet"), request.cls.__name__.lower())
+def fake(request, tmp_path_factory, database_url):
+    """An agent for each class, or one would take over the tasks that another had released."""
+    return FakeAgent(tmp_path_factory.mktemp("fake"), request.cls.__name__.lower())
 
 
 @pytest.fixture(scope="class")
@@ -60,8 +60,8 @@ def settings(request, database_url):
 
 
 @pytest_asyncio.fixture(scope="class", loop_scope="class")
-async def engine(puppet, settings):
-    async with open_engine(puppet.agent, settings) as engine:
+async def engine(fake, settings):
+    async with open_engine(fake.agent, settings) as engine:
         yield engine
 
 
@@ -71,17 +71,17 @@ def owner():
 
 
 @pytest.fixture
-def job(puppet, owner):
-    return partial(puppet.task, owner=owner)
+def job(fake, owner):
+    return partial(fake.task, owner=owner)
 
 
 async def run(engine, task):
     return await settle(engine, await engine.submit(task))
 
 
-async def start(engine, puppet, task):
+async def start(engine, fake, task):
     await engine.submit(task)
-    await puppet.until("start", task.id)
+    await fake.until("start", task.id)
     return task
 
 
@@ -94,11 +94,11 @@ class Quota:
 
 
 class TestTasks:
-    async def test_a_task_is_accepted_at_once_and_completes_later(self, engine, puppet, job):
+    async def test_a_task_is_accepted_at_once_and_completes_later(self, engine, fake, job):
         task = job("plain", "say one", "wait plain").changed(origin={"dialect": ["revka", 1.5]})
 
         accepted = await engine.submit(task)
-        puppet.open("plain")
+        fake.open("plain")
         done = await settle(engine, accepted)
 
         assert accepted.state is State.SUBMITTED
@@ -115,17 +115,17 @@ class TestTasks:
         assert (done.steps, done.detail["job"]) == (("[REDACTED]",), "leaky")
 
     @pytest.mark.parametrize("bug", ["crash", "garble"])
-    async def test_a_bug_in_a_skill_fails_its_task_at_the_first_try(self, engine, puppet, job, bug):
+    async def test_a_bug_in_a_skill_fails_its_task_at_the_first_try(self, engine, fake, job, bug):
         assert "internal error" in (await run(engine, job(bug, bug))).error
-        assert len(puppet.pids("start", bug)) == 1
+        assert len(fake.pids("start", bug)) == 1
 
-    async def test_a_lock_that_cannot_be_named_fails_the_task(self, engine, puppet, job):
+    async def test_a_lock_that_cannot_be_named_fails_the_task(self, engine, fake, job):
         done = await run(engine, job("lockless", lock_acts=["fail no such pull request"]))
 
         assert (done.state, done.error) == (State.FAILED, "no such pull request")
-        assert not puppet.pids("start", "lockless")
+        assert not fake.pids("start", "lockless")
 
-    async def test_bad_input_is_born_failed(self, engine, owner):
+    async def test_bad_input_fails_at_once(self, engine, owner):
         request = ParsedRequest(fingerprint="bad", problem=f"invalid field: {SECRET}")
 
         task = await engine.submit(Task(owner=owner, request=request))
@@ -149,7 +149,7 @@ class TestTasks:
         assert await engine.get(text[:50], text) == accepted
         assert (await engine.list(text[:50], TaskQuery(context_id=text))).tasks == [accepted]
 
-    async def test_resends_are_one_task_run_and_charged_once(self, engine, puppet, job):
+    async def test_resends_are_one_task_run_and_charged_once(self, engine, fake, job):
         quota = Quota()
 
         sent = await asyncio.gather(*(engine.submit(job("resent"), quota) for _ in range(5)))
@@ -157,7 +157,7 @@ class TestTasks:
 
         assert await engine.submit(job("resent"), quota) == done
         assert {task.created_at for task in sent} == {done.created_at}
-        assert (len(puppet.pids("start", "resent")), quota.charges) == (1, 1)
+        assert (len(fake.pids("start", "resent")), quota.charges) == (1, 1)
 
     async def test_the_same_id_with_other_input_is_a_conflict(self, engine, job):
         done = await run(engine, job("taken"))
@@ -186,23 +186,23 @@ class TestTasks:
         assert (await engine.list(other, TaskQuery())).tasks == []
         assert (await run(engine, job("shared", "say mine", owner=other))).steps == ("mine",)
 
-    async def test_a_watcher_sees_progress_while_the_task_works(self, engine, puppet, job):
+    async def test_a_watcher_sees_progress_while_the_task_works(self, engine, fake, job):
         task = await engine.submit(job("watched", "say one", "wait one", "say two", "wait two"))
         steps = []
 
-        async def let_go_on(step):
+        async def open_gate(step):
             steps.append((step, (await engine.get(task.owner, task.id)).state))
-            puppet.open(step)
+            fake.open(step)
 
-        assert (await settle(engine, task, let_go_on)).state is State.COMPLETED
+        assert (await settle(engine, task, open_gate)).state is State.COMPLETED
         assert steps == [("one", State.WORKING), ("two", State.WORKING)]
 
-    async def test_a_watcher_who_leaves_does_not_stop_the_task(self, engine, puppet, job):
-        task = await start(engine, puppet, job("left", "wait left"))
+    async def test_a_watcher_who_leaves_does_not_stop_the_task(self, engine, fake, job):
+        task = await start(engine, fake, job("left", "wait left"))
 
         async with aclosing(engine.watch(task.owner, task.id)) as changes:
             assert (await anext(changes)).state is State.WORKING
-        puppet.open("left")
+        fake.open("left")
 
         assert (await settle(engine, task)).state is State.COMPLETED
 
@@ -224,71 +224,71 @@ class TestTasks:
         assert await ids(state=State.FAILED) == (["failed"], 1, False)
         assert await ids(updated_since=failed.updated_at) == (["failed"], 1, False)
 
-    async def test_cancel_stops_a_working_task(self, engine, puppet, job, owner):
-        await start(engine, puppet, job("stopped", "wait never", "write"))
+    async def test_cancel_stops_a_working_task(self, engine, fake, job, owner):
+        await start(engine, fake, job("stopped", "wait never", "write"))
 
         canceled = await engine.cancel(owner, "stopped")
 
         assert canceled.state is State.CANCELED
-        assert puppet.pids("end", "stopped")
+        assert fake.pids("end", "stopped")
         assert await engine.cancel(owner, "stopped") == canceled
 
-    async def test_a_waiting_task_that_is_canceled_never_starts(self, engine, puppet, job, owner):
-        await start(engine, puppet, job("ahead", "wait ahead", lock="line"))
+    async def test_a_waiting_task_that_is_canceled_never_starts(self, engine, fake, job, owner):
+        await start(engine, fake, job("ahead", "wait ahead", lock="line"))
         await engine.submit(job("dropped", lock="line"))
 
         assert (await engine.cancel(owner, "dropped")).state is State.CANCELED
-        puppet.open("ahead")
+        fake.open("ahead")
 
         assert (await run(engine, job("behind", lock="line"))).state is State.COMPLETED
-        assert not puppet.pids("start", "dropped")
+        assert not fake.pids("start", "dropped")
 
-    async def test_past_its_point_of_no_return_a_task_completes(self, engine, puppet, job, owner):
+    async def test_past_its_point_of_no_return_a_task_completes(self, engine, fake, job, owner):
         await engine.submit(job("writing", "write", "wait writing"))
-        await puppet.until("write", "writing")
+        await fake.until("write", "writing")
 
         canceling = asyncio.create_task(engine.cancel(owner, "writing"))
         assert not (await asyncio.wait([canceling], timeout=0.3))[0]
-        puppet.open("writing")
+        fake.open("writing")
 
         assert (await canceling).state is State.COMPLETED
         with pytest.raises(TaskFinished):
             await engine.cancel(owner, "writing")
 
-    async def test_one_lock_is_worked_on_in_order_and_starves_no_other(self, engine, puppet, job):
+    async def test_tasks_with_one_lock_run_in_order_and_block_no_others(self, engine, fake, job):
         line = [job(f"line{n}", "wait line", lock="branch") for n in range(3)]
         line[2] = line[2].changed(owner="someone else")
         for task in line:
             await engine.submit(task)
-        await puppet.until("start", "line0")
+        await fake.until("start", "line0")
 
         assert (await run(engine, job("beside"))).state is State.COMPLETED
-        puppet.open("line")
+        fake.open("line")
         await settle(engine, line[-1])
 
-        events = [(event, name) for event, name, _ in puppet.events() if name.startswith("line")]
+        events = [(event, name) for event, name, _ in fake.events() if name.startswith("line")]
         assert events == [(event, task.id) for task in line for event in ("start", "end")]
 
-    async def test_a_lock_that_is_slow_to_name_still_serialises(self, engine, puppet, job):
-        await start(engine, puppet, job("holder", "wait holder", lock="slow"))
+    async def test_a_lock_that_is_slow_to_name_still_serialises(self, engine, fake, job):
+        await start(engine, fake, job("holder", "wait holder", lock="slow"))
         late = await engine.submit(job("late", lock="slow", lock_acts=["wait named"]))
-        puppet.open("named")
+        fake.open("named")
 
         await run(engine, job("meanwhile"))
-        assert not puppet.pids("start", "late")
-        puppet.open("holder")
+        assert not fake.pids("start", "late")
+        fake.open("holder")
 
         assert (await settle(engine, late)).state is State.COMPLETED
 
-    async def test_no_more_tasks_work_than_the_agent_allows(self, engine, puppet, job):
+    async def test_no_more_tasks_work_than_the_agent_allows(self, engine, fake, job):
         crowd = [await engine.submit(job(f"crowd{n}", "wait crowd")) for n in range(5)]
 
         def working():
-            changes = [e for e, name, _ in puppet.events() if name.startswith("crowd")]
+            changes = [e for e, name, _ in fake.events() if name.startswith("crowd")]
             return [changes[:n].count("start") * 2 - n for n in range(len(changes) + 1)]
 
         await eventually(lambda: max(working()) == 2)
-        puppet.open("crowd")
+        fake.open("crowd")
         for task in crowd:
             await settle(engine, task)
         assert max(working()) == 2
@@ -340,13 +340,13 @@ class TestLimits:
     async def test_input_that_never_comes_fails_the_task(self, engine, owner):
         task = await engine.submit(Task(owner=owner, request=NEEDS_INPUT))
 
-        await eventually(lambda: engine_says(engine, task, State.FAILED))
+        await eventually(lambda: has_state(engine, task, State.FAILED))
 
         assert "INPUT_TIMEOUT_SECONDS" in (await engine.get(owner, task.id)).error
 
-    async def test_waiting_is_bounded_in_number_and_in_time(self, engine, puppet, job):
+    async def test_waiting_is_bounded_in_number_and_in_time(self, engine, fake, job):
         first = await engine.submit(job("first", "write", "wait first", lock="one"))
-        await puppet.until("write", "first")
+        await fake.until("write", "first")
         waiting = [await engine.submit(job(name, lock="one")) for name in ("second", "third")]
 
         quota = Quota()
@@ -358,28 +358,28 @@ class TestLimits:
 
         for task in waiting:
             assert "QUEUE_TIMEOUT_SECONDS" in (await settle(engine, task)).error
-            assert not puppet.pids("start", task.id)
-        puppet.open("first")
+            assert not fake.pids("start", task.id)
+        fake.open("first")
         assert (await settle(engine, first)).state is State.COMPLETED
 
 
 class TestStopping:
-    async def test_stopping_ends_work_but_lets_a_write_finish(self, puppet, settings, job):
+    async def test_stopping_ends_work_but_lets_a_write_finish(self, fake, settings, job):
         async def let_the_write_end():
-            await puppet.until("end", "thinking")
+            await fake.until("end", "thinking")
             with pytest.raises(EngineUnavailable):
                 await engine.submit(job("late"))
-            puppet.open("stopping")
+            fake.open("stopping")
 
-        async with open_engine(puppet.agent, settings) as engine:
-            await start(engine, puppet, job("thinking", "wait never"))
+        async with open_engine(fake.agent, settings) as engine:
+            await start(engine, fake, job("thinking", "wait never"))
             await engine.submit(job("writing", "write", "wait stopping", "write"))
-            await puppet.until("write", "writing")
+            await fake.until("write", "writing")
             meanwhile = asyncio.create_task(let_the_write_end())
 
         await meanwhile
-        assert len(puppet.pids("write", "writing")) == 2
+        assert len(fake.pids("write", "writing")) == 2
 
 
-async def engine_says(engine, task, state):
+async def has_state(engine, task, state):
     return (await engine.get(task.owner, task.id)).state is state

@@ -37,7 +37,7 @@ def read(coder):
         {"comment": "a field that we do not know"},
     ],
 )
-def test_fields_as_callers_write_them_give_the_clean_order(read, change):
+def test_fields_as_callers_write_them_parse_as_clean_input(read, change):
     assert read(json.dumps(json.loads(MERGE) | change)) == read(MERGE)
     assert read(MERGE).skill_id == "coder-merge-pr"
 
@@ -61,7 +61,7 @@ def test_the_object_is_found_in_prose(read, text):
 
 @pytest.mark.parametrize("agent_id", ["coder", "reviewer"])
 @pytest.mark.parametrize("url", ["https://{}/acme/api", "git@{}:acme/api.git"])
-def test_a_repository_on_another_site_is_not_taken_for_ours(agent_id, url):
+def test_a_repository_on_another_site_is_refused(agent_id, url):
     agent = build_agent(agent_id, Settings(github_api_url="https://git.example/api/v3"))
 
     def request(host):
@@ -110,7 +110,7 @@ def test_raw_newlines_inside_a_value_are_kept(read):
     ],
     ids=lambda value: value[-40:],
 )
-def test_doubtful_input_runs_nothing_and_names_the_cause(read, text, named):
+def test_ambiguous_input_runs_nothing_and_names_the_cause(read, text, named):
     request = read(text, ask=True)
     assert named in request.problem
     assert not request.needs_input

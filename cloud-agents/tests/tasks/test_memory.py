@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from cloud_agents.factory import open_engine
 from cloud_agents.settings import Settings
-from cloud_agents.tasks import ring
+from cloud_agents.tasks import memory
 from cloud_agents.tasks.engine import (
     MAX_AWAITING_INPUT,
     QueueFull,
@@ -81,7 +81,7 @@ async def test_work_in_progress_is_never_evicted(engine):
     assert (await engine.submit(job("a", hang=True))).id == "a"
 
 
-async def test_a_fetched_result_goes_before_an_older_one_that_nobody_has_seen(engine):
+async def test_a_fetched_result_is_evicted_before_an_older_one_that_nobody_has_seen(engine):
     await finish_unfetched(engine, job("unseen"))
     await settle(engine, await engine.submit(job("seen")))
     await engine.submit(job("new"))
@@ -96,7 +96,7 @@ async def test_an_unfetched_result_is_kept_for_a_minute(engine, monkeypatch):
     with pytest.raises(QueueFull) as refusal:
         await engine.submit(job("c"))
     assert 30 < refusal.value.retry_after <= 60
-    monkeypatch.setattr(ring, "UNFETCHED_SECONDS", 0)
+    monkeypatch.setattr(memory, "UNFETCHED_SECONDS", 0)
     await engine.submit(job("c"))
     assert {task.id for task in (await engine.list("me", TaskQuery())).tasks} == {"b", "c"}
 

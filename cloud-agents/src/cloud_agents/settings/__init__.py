@@ -38,7 +38,7 @@ class Settings(
 
     @model_validator(mode="before")
     @classmethod
-    def _as_meant(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _trim_values(cls, values: dict[str, Any]) -> dict[str, Any]:
         """A secret saved with `echo` ends in a newline, and templates leave unset values empty."""
         trimmed = {
             name: value.strip() if isinstance(value, str) else value

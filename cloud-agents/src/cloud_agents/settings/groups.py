@@ -68,7 +68,7 @@ def _http_url(value: str) -> str:
     return value
 
 
-Url = Annotated[str, AfterValidator(_http_url)]
+_HttpUrl = Annotated[str, AfterValidator(_http_url)]
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 # A century at most, so that a span from now is still a date.
@@ -76,7 +76,7 @@ Days = Annotated[float, Field(gt=0, le=36_500)]
 Seconds = Annotated[float, Field(gt=0, le=36_500 * 86_400)]
 
 
-File = Annotated[Path, AfterValidator(Path.expanduser)]
+_FilePath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class ModelSettings(Group):
@@ -96,23 +96,23 @@ class ModelSettings(Group):
     """Use Vertex AI with Application Default Credentials."""
     google_genai_use_enterprise: bool | None = None
     """The newer name of `GOOGLE_GENAI_USE_VERTEXAI`. It wins where both are set."""
-    google_application_credentials: File | None = None
+    google_application_credentials: _FilePath | None = None
     """A Google credentials file. Unset: gcloud's, or the attached service account."""
     google_api_key: SecretStr | None = None
     """A Gemini API key, in place of Vertex AI."""
     gemini_api_key: SecretStr | None = None
     """Another name for `GOOGLE_API_KEY`, which wins where both are set."""
-    google_gemini_base_url: Url | None = None
+    google_gemini_base_url: _HttpUrl | None = None
     """A gateway in front of the Gemini API."""
-    google_vertex_base_url: Url | None = None
+    google_vertex_base_url: _HttpUrl | None = None
     """A gateway in front of Vertex AI."""
-    openai_base_url: Url | None = None
+    openai_base_url: _HttpUrl | None = None
     """An OpenAI-compatible server, in place of Gemini. It needs `MODEL_NAME`."""
     openai_api_key: SecretStr | None = None
     """That server's key, if it wants one."""
     model_tools: bool = True
     """`false` for a model that cannot call tools."""
-    model_script: File | None = None
+    model_script: _FilePath | None = None
     """A file of replies to replay in place of a model, as the demo does."""
     max_model_calls: PositiveInt = 120
     """Model calls that one task may make."""
@@ -125,12 +125,12 @@ class ModelSettings(Group):
     model_timeout_seconds: Seconds = 600
     """How long one request to the model may take."""
     model_retries: NonNegativeInt = 5
-    """Retries of a request that met a rate limit, a server error or a broken connection."""
+    """Retries of a request that hit a rate limit, a server error or a broken connection."""
     model_retry_seconds: Seconds = 2
     """The wait before the first retry. It doubles each time, up to a minute."""
-    otel_exporter_otlp_endpoint: Url | None = None
+    otel_exporter_otlp_endpoint: _HttpUrl | None = None
     """An OpenTelemetry collector that takes traces by OTLP over HTTP, at `/v1/traces`."""
-    otel_exporter_otlp_traces_endpoint: Url | None = None
+    otel_exporter_otlp_traces_endpoint: _HttpUrl | None = None
     """The whole URL for traces, in place of that."""
     otel_exporter_otlp_headers: SecretStr | None = None
     """Headers for the collector, as `name=value,name=value`."""
@@ -151,14 +151,14 @@ class ForgeSettings(Group):
     """A GitHub App's id or client id. With its key, it is used in place of `GITHUB_TOKEN`."""
     github_app_private_key: SecretStr | None = None
     """The text of that App's `.pem` file."""
-    github_api_url: Url = "https://api.github.com"
+    github_api_url: _HttpUrl = "https://api.github.com"
     """For GitHub Enterprise Server: `https://HOST/api/v3`."""
     github_retry_seconds: NonNegativeFloat = 1
     """The pause after GitHub fails a request. It doubles with each of three further tries."""
     github_rate_limit_wait_seconds: NonNegativeFloat = 90
     """How long one task may wait, in all, for GitHub's rate limits to lift."""
     trusted_accounts: CommaSeparated = ()
-    """Accounts heeded as if they had write access, such as the Reviewer's own `name[bot]`."""
+    """Accounts trusted as if they had write access, such as the Reviewer's own `name[bot]`."""
     allowed_repos: CommaSeparated = ()
     """Globs such as `acme/*`, comma-separated. Unset: every repository."""
     local_repos: CommaSeparated = ()
@@ -204,7 +204,7 @@ class ForgeSettings(Group):
         return pairs
 
     @model_validator(mode="after")
-    def _app_is_whole(self) -> Self:
+    def _app_id_and_key_go_together(self) -> Self:
         if bool(self.github_app_id) != bool(self.github_app_private_key):
             raise ValueError("set both GITHUB_APP_ID and GITHUB_APP_PRIVATE_KEY, or neither")
         return self
@@ -265,7 +265,7 @@ class SandboxSettings(Group):
     sandbox_ports: Annotated[tuple[int, ...], NoDecode, BeforeValidator(_ports)] = ()
     """More TCP ports or ranges that networked commands may reach, such as `5432,9000-9100`."""
     sandbox_readable: CommaSeparated = ()
-    """More paths that commands may read, comma-separated. A folder's `bin` joins their `PATH`."""
+    """More paths that commands may read, comma-separated. A folder's `bin` is added to `PATH`."""
     shell_github_token: bool = False
     """Put `GITHUB_TOKEN` in the shell, for private dependencies."""
     command_timeout_seconds: Seconds = 300
@@ -283,7 +283,7 @@ class SandboxSettings(Group):
     cache_dir: _Folder = ""
     """Where installed dependencies are kept between tasks. Unset: `~/.cache/cloud-agents`."""
     cache_max_mb: PositiveInt = 4096
-    """Past this size, the dependencies that were used least recently leave the cache."""
+    """Past this size, the dependencies that were used least recently are evicted from the cache."""
 
     @property
     def server_ports(self) -> tuple[int, ...]:
@@ -314,7 +314,7 @@ class ReviewerSettings(Group):
 
     reviewer_datastore_id: str | None = None
     """The Vertex AI Search store of rules. Unset: the project's `reviewer-conventions`. Empty: none."""  # noqa: E501
-    reviewer_datastore_endpoint: Url | None = None
+    reviewer_datastore_endpoint: _HttpUrl | None = None
     """The URL of Vertex AI Search, where it is not the public one of the store's location."""
     review_page_chars: int = Field(default=60_000, ge=2_000, le=60_000)
     """Characters of diff in one prompt. Use 8000 for a model with an 8K context."""
@@ -333,17 +333,17 @@ class ServerSettings(Group):
 
     port: Annotated[int, Field(ge=0, le=65535)] = 8080
     """The port to listen on."""
-    public_base_url: Url | None = None
+    public_base_url: _HttpUrl | None = None
     """The URL that the card names. Unset: the one that the request came in on."""
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = "INFO"
     """The least severe log records that are written."""
     k_service: str | None = None
-    """Set by Cloud Run, where IAM, TLS and one proxy stand in front of the server."""
+    """Set by Cloud Run, where IAM, TLS and one proxy are in front of the server."""
     allow_unauthenticated: bool = False
     """Listen beyond loopback with no auth set, so that anyone who reaches the port may call."""
     auth_token: SecretStr | None = None
     """A fixed bearer token. Its callers share the workspace `default`."""
-    auth_jwks_url: Url | None = None
+    auth_jwks_url: _HttpUrl | None = None
     """Accept JWTs that are signed by the keys at this URL."""
     auth_issuer: CommaSeparated = ()
     """The `iss` that a JWT must have, or several with commas."""
@@ -386,7 +386,7 @@ class ServerSettings(Group):
 
     @property
     def loopback_only(self) -> bool:
-        """Nothing but the network keeps strangers out."""
+        """No auth is set or waived, so the server may listen only on loopback."""
         return not (self.auth_required or self.k_service or self.allow_unauthenticated)
 
 
@@ -400,7 +400,7 @@ class DatabaseSettings(Group):
     max_task_tries: PositiveInt = 4
     """A task fails once this many instances have died while working on it."""
     takeover_seconds: Seconds = 15
-    """An instance that is silent this long counts as dead, and others take over its tasks."""
+    """An instance with no heartbeat for this long counts as dead, and others take its tasks."""
     database_poll_seconds: Seconds = 0.25
     """How often an instance looks for the tasks, progress and cancels of other instances."""
     task_retention_days: Days = 7

@@ -29,7 +29,7 @@ def default_file() -> Path:
 
 
 def read_settings(file: Path | None = None, **overrides: Any) -> Settings:
-    """The file's values join the environment, whose own win. `file` replaces the default file."""
+    """Load `file`, or the default file, into the environment. Variables already set win."""
     for name, value in _read(file or default_file(), optional=not file).items():
         try:
             os.environ.setdefault(name, value)
@@ -51,7 +51,7 @@ def _read(file: Path, *, optional: bool) -> dict[str, str]:
         with file.expanduser().open(encoding="utf-8-sig") as stream:
             lines = list(parse_stream(stream))
     except OSError as error:
-        # Not for one that may be there: to pass over it could start a server without its auth.
+        # Only if it is missing: skipping an unreadable file could start a server with no auth.
         if optional and isinstance(error, FileNotFoundError | NotADirectoryError):
             return {}
         raise AgentError(f"cannot read the settings in {file}: {error.strerror}") from None

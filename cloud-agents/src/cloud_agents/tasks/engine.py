@@ -1,4 +1,4 @@
-"""The one way in to the work, for every door."""
+"""The interface through which every protocol submits, reads and cancels tasks."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
@@ -11,12 +11,12 @@ from pydantic import BaseModel
 from cloud_agents.errors import AgentError
 from cloud_agents.tasks.task import ParsedRequest, State, Task
 
-# Tasks that one owner may have waiting for input. One more ends the oldest.
+# Tasks that one owner may have waiting for input. One more fails the oldest.
 MAX_AWAITING_INPUT = 20
 
 
 class TaskNotFound(AgentError):
-    """The owner has no such task, or no longer."""
+    """The owner has no such task, or it has expired."""
 
 
 class TaskConflict(AgentError):
@@ -38,10 +38,11 @@ class EngineUnavailable(AgentError):
 
 
 class CallRecord(BaseModel):
-    """One call at a door, allowed or not."""
+    """The audit record of one call, allowed or not."""
 
     agent: str
     door: str
+    """The protocol that the call used."""
     method: str
     caller: str | None = None
     workspace: str | None = None
@@ -74,12 +75,12 @@ class TaskPage:
 
 OnStep = Callable[[str], Awaitable[None]]
 Admission = Callable[[], Awaitable[None]]
-"""Awaited only for work that is new and has room; it raises to refuse it. Quotas go here."""
+"""Checks quotas, and raises to refuse. Awaited only for a new task that there is room for."""
 
 
 class Engine(Protocol):
     async def submit(self, task: Task, admit: Admission | None = None) -> Task:
-        """Accept a task and return at once. A resent id returns the task that it already is."""
+        """Accept a task and return at once. A resent id returns the existing task."""
 
     async def resume(
         self,
@@ -96,16 +97,16 @@ class Engine(Protocol):
     async def list(self, owner: str, query: TaskQuery) -> TaskPage: ...
 
     async def cancel(self, owner: str, task_id: str) -> Task:
-        """Stop a task and return it as it ended: past its point of no return, not `canceled`.
+        """Stop a task and return it finished. Past its point of no return, it runs to its end.
 
         Canceling a canceled task returns it; one that ended otherwise raises `TaskFinished`.
         """
 
     def watch(self, owner: str, task_id: str) -> AsyncGenerator[Task, None]:
-        """The task now, then as it changes, until it is settled. Changes may come merged."""
+        """The task now, then as it changes, until it is settled. Changes may be merged."""
 
     def record(self, call: CallRecord) -> None:
-        """Keep an audit record, if this engine has a place for it. Never blocks or raises."""
+        """Keep an audit record, if this engine stores them. Never blocks or raises."""
 
 
 async def settle(engine: Engine, task: Task, on_step: OnStep | None = None) -> Task:

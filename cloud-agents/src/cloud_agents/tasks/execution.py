@@ -1,4 +1,4 @@
-"""One run of one task's skill: its timeout, its stop, and the redaction of what it reports."""
+"""One run of one task's skill: its timeout, cancellation, and the redaction of what it reports."""
 
 import asyncio
 import logging
@@ -10,30 +10,31 @@ from pydantic_core import to_jsonable_python
 
 from cloud_agents.errors import AgentError
 from cloud_agents.logs import current_task_id
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import TaskSettings
 from cloud_agents.tasks.skill import Skill, TaskContext
 from cloud_agents.tasks.task import State, Task
 
 log = logging.getLogger(__name__)
 
-_LONGEST_STEP = 300
+_MAX_STEP_CHARS = 300
 
 CANCELED = "canceled by the caller"
+TOO_MANY_AWAITING_INPUT = "too many newer tasks are waiting for input"
 
 
-def queue_timeout(settings: Settings) -> str:
+def queue_timeout(settings: TaskSettings) -> str:
     return (
         f"the task waited {settings.queue_timeout_seconds:g} s (QUEUE_TIMEOUT_SECONDS) and was "
         "not started: send it again, or raise MAX_CONCURRENT_TASKS"
     )
 
 
-def input_timeout(settings: Settings) -> str:
+def input_timeout(settings: TaskSettings) -> str:
     return f"no input came within {settings.input_timeout_seconds:g} s (INPUT_TIMEOUT_SECONDS)"
 
 
-def failure_reason(error: Exception, settings: Settings) -> str:
-    """What a caller is told of an exception. One that nobody expected is also logged."""
+def failure_reason(error: Exception, settings: TaskSettings) -> str:
+    """The error message for the caller. An unexpected exception is also logged."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, AgentError):
@@ -47,7 +48,7 @@ class Execution:
         self,
         skill: Skill[Any, Any],
         task: Task,
-        settings: Settings,
+        settings: TaskSettings,
         publish: Callable[[Task], None],
         before_writing: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
@@ -74,21 +75,21 @@ class Execution:
         timer = asyncio.get_running_loop().call_later(limit, self.stop, State.FAILED, too_long)
         self._work = asyncio.create_task(self._run_skill())
         try:
-            ending = await self._work
+            outcome = await self._work
         except asyncio.CancelledError:
             if self._stopped is None or _being_cancelled():
                 raise
-            ending = {"state": self._stopped[0], "error": self._stopped[1]}
+            outcome = {"state": self._stopped[0], "error": self._stopped[1]}
         finally:
             timer.cancel()
         detail = self._context.detail | {
             "usage": self._context.usage,
             "seconds": round(time.monotonic() - started, 3),
         }
-        return self._task.changed(**ending, detail=self._redact.json(to_jsonable_python(detail)))
+        return self._task.changed(**outcome, detail=self._redact.json(to_jsonable_python(detail)))
 
     def stop(self, state: State, reason: str) -> bool:
-        """End the task so, unless it is past its point of no return. Says whether it stops."""
+        """End the task in this state, unless past its point of no return. True if it stops."""
         if self._stopped is None and self._context.interruptible:
             self._stopped = (state, reason)
             if self._work:
@@ -107,7 +108,7 @@ class Execution:
         return {"state": State.COMPLETED, "result": reported}
 
     def _progress(self, step: str) -> None:
-        line = " ".join(self._redact(step).split())[:_LONGEST_STEP]
+        line = " ".join(self._redact(step).split())[:_MAX_STEP_CHARS]
         self._change(self._task.with_step(line))
 
     def _change(self, task: Task) -> None:

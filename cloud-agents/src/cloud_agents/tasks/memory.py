@@ -1,18 +1,24 @@
 """The default engine: tasks live in this process, in a ring buffer for each owner."""
 
+from __future__ import annotations
+
 import asyncio
 import contextvars
-from collections import defaultdict
+import math
+from collections import OrderedDict, defaultdict
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import TaskSettings
 from cloud_agents.tasks.engine import (
+    MAX_AWAITING_INPUT,
     Admission,
     CallRecord,
     EngineUnavailable,
+    QueueFull,
     TaskConflict,
     TaskFinished,
     TaskNotFound,
@@ -21,26 +27,31 @@ from cloud_agents.tasks.engine import (
 )
 from cloud_agents.tasks.execution import (
     CANCELED,
+    TOO_MANY_AWAITING_INPUT,
     Execution,
     failure_reason,
     input_timeout,
     queue_timeout,
 )
-from cloud_agents.tasks.ring import Entry, Ring
 from cloud_agents.tasks.skill import Agent, Skill
-from cloud_agents.tasks.task import ParsedRequest, State, Task
+from cloud_agents.tasks.task import ParsedRequest, State, Task, now
 
+UNFETCHED_SECONDS = 60
+REMEMBERED_IDS = 10_000
+_RETRY_WHILE_WORKING_SECONDS = 5
 _SHUTDOWN_SECONDS = 7
 
 
 class MemoryEngine:
-    def __init__(self, agent: Agent, settings: Settings) -> None:
+    def __init__(self, agent: Agent, settings: TaskSettings) -> None:
         self._agent = agent
         self._settings = settings
-        self._rings: defaultdict[str, Ring] = defaultdict(lambda: Ring(settings.max_tasks))
+        self._rings: defaultdict[str, RingBuffer] = defaultdict(
+            lambda: RingBuffer(settings.max_tasks)
+        )
         self._workers = asyncio.Semaphore(settings.max_concurrent_tasks or agent.concurrency)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._drivers: set[asyncio.Task[None]] = set()
+        self._runners: set[asyncio.Task[None]] = set()
         self._stopping = False
 
     async def __aenter__(self) -> Self:
@@ -52,8 +63,8 @@ class MemoryEngine:
         for ring in self._rings.values():
             for entry in ring.entries():
                 self._end(entry, State.FAILED, reason)
-        if self._drivers:
-            await asyncio.wait(self._drivers, timeout=_SHUTDOWN_SECONDS)
+        if self._runners:
+            await asyncio.wait(self._runners, timeout=_SHUTDOWN_SECONDS)
 
     async def submit(self, task: Task, admit: Admission | None = None) -> Task:
         ring = self._rings[task.owner]
@@ -64,8 +75,8 @@ class MemoryEngine:
                 return known.fetch()
             if ring.was_evicted(task.id):
                 raise TaskConflict(f"task {task.id} has run, and its result is no longer kept")
-            await self._make_way(ring, task.request, admit)
-            return self._accept(ring, Entry(task), task)
+            await self._admit(ring, task.request, admit)
+            return self._accept(ring, TaskEntry(task), task)
 
     async def resume(
         self,
@@ -78,7 +89,7 @@ class MemoryEngine:
         entry, ring = self._entry(owner, task_id), self._rings[owner]
         async with ring.admitting:
             _require_awaiting_input(entry.task)
-            await self._make_way(ring, request, admit)
+            await self._admit(ring, request, admit)
             _require_awaiting_input(entry.task)  # it may have been canceled meanwhile
             return self._accept(ring, entry, entry.task.changed(request=request, origin=origin))
 
@@ -119,13 +130,15 @@ class MemoryEngine:
     def record(self, call: CallRecord) -> None:
         """In memory, the audit's log line is the only record."""
 
-    def _entry(self, owner: str, task_id: str) -> Entry:
+    def _entry(self, owner: str, task_id: str) -> TaskEntry:
         ring = self._rings.get(owner)
         if entry := ring.find(task_id) if ring else None:
             return entry
         raise TaskNotFound(f"task {task_id} was not found")
 
-    async def _make_way(self, ring: Ring, request: ParsedRequest, admit: Admission | None) -> None:
+    async def _admit(
+        self, ring: RingBuffer, request: ParsedRequest, admit: Admission | None
+    ) -> None:
         if not request.needs_input:
             ring.require_room()
         if admit:
@@ -133,47 +146,45 @@ class MemoryEngine:
         if self._stopping:
             raise EngineUnavailable("the server is stopping: send the task again")
 
-    def _accept(self, ring: Ring, entry: Entry, task: Task) -> Task:
-        if problem := task.request.problem:
-            request = task.request.model_copy(update={"problem": self._settings.redactor(problem)})
-            task = task.changed(request=request)
-        if entry.driver:
-            entry.driver.cancel()
-        entry.publish(task.accepted())
+    def _accept(self, ring: RingBuffer, entry: TaskEntry, task: Task) -> Task:
+        if entry.runner:
+            entry.runner.cancel()
+        entry.publish(task.accepted(self._settings.redactor))
         if task.request.needs_input:
             self._start(entry, self._expire(entry))
-            for oldest in ring.hold(entry):
-                self._end(oldest, State.FAILED, "too many newer tasks are waiting for input")
+            for oldest in ring.add_awaiting_input(entry):
+                self._end(oldest, State.FAILED, TOO_MANY_AWAITING_INPUT)
         else:
-            ring.seat(entry)
-            if problem is None and (skill := self._agent.skill(task.request.skill_id or "")):
-                self._start(entry, self._drive(entry, skill))
+            ring.add(entry)
+            skill = self._agent.skill(task.request.skill_id or "")
+            if skill and task.request.problem is None:
+                self._start(entry, self._run(entry, skill))
         return entry.fetch()
 
-    def _start(self, entry: Entry, work: Coroutine[None, None, None]) -> None:
-        # A context of its own, so that the task keeps nothing of the request that made it.
-        entry.driver = asyncio.create_task(work, context=contextvars.Context())
-        self._drivers.add(entry.driver)
-        entry.driver.add_done_callback(self._drivers.discard)
+    def _start(self, entry: TaskEntry, work: Coroutine[None, None, None]) -> None:
+        # A fresh context, so that the task inherits no variables from the call that made it.
+        entry.runner = asyncio.create_task(work, context=contextvars.Context())
+        self._runners.add(entry.runner)
+        entry.runner.add_done_callback(self._runners.discard)
 
-    def _end(self, entry: Entry, state: State, reason: str) -> None:
+    def _end(self, entry: TaskEntry, state: State, reason: str) -> None:
         if entry.execution:
             entry.execution.stop(state, reason)
-        elif entry.driver and not entry.task.state.finished:
-            entry.driver.cancel()
+        elif entry.runner and not entry.task.state.finished:
+            entry.runner.cancel()
             entry.publish(entry.task.changed(state=state, error=reason))
 
-    async def _expire(self, entry: Entry) -> None:
+    async def _expire(self, entry: TaskEntry) -> None:
         await asyncio.sleep(self._settings.input_timeout_seconds)
         self._end(entry, State.FAILED, input_timeout(self._settings))
 
-    async def _drive(self, entry: Entry, skill: Skill[Any, Any]) -> None:
+    async def _run(self, entry: TaskEntry, skill: Skill[Any, Any]) -> None:
         waiting = asyncio.timeout(self._settings.queue_timeout_seconds)
         try:
             async with AsyncExitStack() as held:
                 async with waiting:
                     name = await skill.lock(skill.input.model_validate(entry.task.request.params))
-                    # The lock first, so that a task which waits for another takes no worker.
+                    # Lock first, so that a task which waits for another occupies no worker.
                     await held.enter_async_context(self._locks.setdefault(name, asyncio.Lock()))
                     await held.enter_async_context(self._workers)
                 entry.execution = Execution(skill, entry.task, self._settings, entry.publish)
@@ -185,7 +196,91 @@ class MemoryEngine:
                 reason = failure_reason(error, self._settings)
             entry.publish(entry.task.changed(state=State.FAILED, error=reason))
         finally:
-            entry.execution = entry.driver = None
+            entry.execution = entry.runner = None
+
+
+@dataclass
+class TaskEntry:
+    task: Task
+    fetched: bool = False
+    """Someone has seen the task since it finished."""
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    runner: asyncio.Task[None] | None = None
+    execution: Execution | None = None
+
+    def publish(self, task: Task) -> None:
+        self.task = task
+        self.changed.set()
+        self.changed = asyncio.Event()
+
+    def fetch(self) -> Task:
+        self.fetched = self.task.state.finished
+        return self.task
+
+    def kept_for(self) -> float:
+        """Seconds until the task may be evicted."""
+        if not self.task.state.finished:
+            return math.inf
+        age = (now() - self.task.updated_at).total_seconds()
+        return 0 if self.fetched else max(0, UNFETCHED_SECONDS - age)
+
+
+class RingBuffer:
+    """One owner's tasks, and the rules for evicting them."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._slots: dict[str, TaskEntry] = {}
+        # Tasks that await input take no slot, so that they cannot crowd out runnable ones.
+        self._awaiting_input: dict[str, TaskEntry] = {}
+        self._evicted: OrderedDict[str, None] = OrderedDict()
+        self.admitting = asyncio.Lock()
+
+    def find(self, task_id: str) -> TaskEntry | None:
+        return self._slots.get(task_id) or self._awaiting_input.get(task_id)
+
+    def entries(self) -> list[TaskEntry]:
+        return [*self._slots.values(), *self._awaiting_input.values()]
+
+    def was_evicted(self, task_id: str) -> bool:
+        return task_id in self._evicted
+
+    def require_room(self) -> TaskEntry | None:
+        """The task to evict for a new one, if any must go: the oldest, fetched ones first."""
+        if len(self._slots) < self._size:
+            return None
+        entry = min(self._slots.values(), key=lambda entry: (entry.kept_for(), not entry.fetched))
+        if wait := entry.kept_for():
+            raise QueueFull(
+                f"all {self._size} task slots (MAX_TASKS) hold work or results not yet fetched",
+                _RETRY_WHILE_WORKING_SECONDS if math.isinf(wait) else math.ceil(wait),
+            )
+        return entry
+
+    def add(self, entry: TaskEntry) -> None:
+        if evicted := self.require_room():
+            self._evict(self._slots, evicted)
+        self._awaiting_input.pop(entry.task.id, None)
+        self._slots[entry.task.id] = entry
+
+    def add_awaiting_input(self, entry: TaskEntry) -> list[TaskEntry]:
+        """Returns the oldest tasks that await input, if there are now too many."""
+        self._awaiting_input[entry.task.id] = entry
+        ended = [held for held in self._awaiting_input.values() if held.task.state.finished]
+        for held in ended[:-MAX_AWAITING_INPUT]:
+            self._evict(self._awaiting_input, held)
+        waiting = [
+            held
+            for held in self._awaiting_input.values()
+            if held.task.state is State.INPUT_REQUIRED
+        ]
+        return waiting[:-MAX_AWAITING_INPUT]
+
+    def _evict(self, entries: dict[str, TaskEntry], entry: TaskEntry) -> None:
+        del entries[entry.task.id]
+        self._evicted[entry.task.id] = None
+        if len(self._evicted) > REMEMBERED_IDS:
+            self._evicted.popitem(last=False)
 
 
 def _require_awaiting_input(task: Task) -> None:

@@ -26,19 +26,19 @@ class TaskContext:
     task_id: str
     owner: str
     progress: Callable[[str], None] = lambda step: None
-    """Tells those who watch what is being done now, in one short line. Call it on the loop."""
+    """Reports the current step to watchers, in one short line. Call it on the event loop."""
     usage: Usage = field(default_factory=Usage)
     detail: dict[str, Any] = field(default_factory=dict)
-    """JSON that goes beside the result, and is kept when the task fails too."""
+    """JSON that is returned with the result, and is kept when the task fails too."""
     interruptible: bool = True
     before_writing: Callable[[], Awaitable[None]] | None = None
-    """The engine's part in the point of no return."""
+    """The engine's hook, awaited by `point_of_no_return`."""
 
     async def point_of_no_return(self) -> None:
         """From here on, neither a cancel nor the timeout stops the skill.
 
         A skill calls this just before its first write to another system, so that the write finishes
-        and is reported. All that follows must end by itself, soon.
+        and is reported. Whatever it does afterwards must end soon without being stopped.
         """
         if self.before_writing:
             await self.before_writing()
@@ -101,7 +101,7 @@ class Skill(Generic[In, Out]):
     irreversible: bool = False
     """Never started from an object that was found inside prose."""
     from_prose: Callable[[str], dict[str, Any] | None] = lambda text: None
-    """The input that prose without JSON stands for, such as by a link in it."""
+    """Reads the input from text that has no JSON, for example from a link in it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +114,7 @@ class Agent:
     concurrency: int
     """Tasks at once, unless `MAX_CONCURRENT_TASKS` says otherwise."""
     facts: Mapping[str, str] = field(default_factory=dict)
-    """Measured at start and shown in health, such as which sandbox is in force."""
+    """Measured at start and shown in health, such as which sandbox is in use."""
     validation_context: object = None
     """Passed to the validators of the skills' inputs, as the pydantic validation context."""
 

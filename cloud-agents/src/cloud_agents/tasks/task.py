@@ -1,4 +1,4 @@
-"""A task: what was asked, and how far it has come."""
+"""A task: its request, its state and its result."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -36,7 +36,7 @@ class State(StrEnum):
 
 
 class ParsedRequest(BaseModel):
-    """What a caller's input came to: a skill and its valid parameters, or why it is neither."""
+    """A caller's input, parsed: a skill and its valid parameters, or why it is invalid."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -45,9 +45,9 @@ class ParsedRequest(BaseModel):
     skill_id: str | None = None
     params: dict[str, Any] = {}
     problem: str | None = None
-    """Why nothing can run. The task is then born `failed`, with this as its error."""
+    """Why nothing can run. The task then starts as `failed`, with this as its error."""
     needs_input: bool = False
-    """With a problem: the task is born `input-required` instead."""
+    """With a problem: the task starts as `input-required` instead."""
 
 
 class Task(BaseModel):
@@ -60,14 +60,14 @@ class Task(BaseModel):
     context_id: str = Field(default_factory=lambda: f"ctx-{uuid4()}")
     request: ParsedRequest
     origin: dict[str, Any] = {}
-    """JSON that the door wants back, such as its dialect and the messages. Engines only keep it."""
+    """JSON that the protocol needs later, such as its dialect. Engines only store it."""
     state: State = State.SUBMITTED
     created_at: datetime = Field(default_factory=now)
     updated_at: datetime = Field(default_factory=now)
     steps: tuple[str, ...] = ()
     """The last `KEPT_STEPS` lines of progress."""
     step_count: int = 0
-    """Lines of progress so far, those no longer kept too."""
+    """Lines of progress so far, including those no longer kept."""
     result: dict[str, Any] | None = None
     error: str | None = None
     """Why the task failed or was canceled, or what input it needs."""
@@ -80,18 +80,20 @@ class Task(BaseModel):
         return task
 
     def viewed(self, view: Callable[["Task"], View]) -> View:
-        """`view(self)`, worked out once. The snapshot keeps it, so that both go together."""
+        """`view(self)`, computed once. The snapshot caches it, so both are freed together."""
         views = self.__dict__.setdefault("views", {})
         if view not in views:
             views[view] = view(self)
         return cast(View, views[view])
 
-    def accepted(self) -> Self:
-        """The task in the state that its request gives it."""
+    def accepted(self, redact: Callable[[str], str]) -> Self:
+        """The task in its first state, which depends on whether its request is valid."""
         if self.request.problem is None:
             return self.changed(state=State.SUBMITTED, error=None)
-        state = State.INPUT_REQUIRED if self.request.needs_input else State.FAILED
-        return self.changed(state=state, error=self.request.problem)
+        problem = redact(self.request.problem)
+        request = self.request.model_copy(update={"problem": problem})
+        state = State.INPUT_REQUIRED if request.needs_input else State.FAILED
+        return self.changed(request=request, state=state, error=problem)
 
     def with_step(self, step: str) -> Self:
         return self.changed(steps=(*self.steps, step)[-KEPT_STEPS:], step_count=self.step_count + 1)

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from databases import Postgres
-from tasks.puppet import Puppet
+from tasks.fake_agent import FakeAgent
 
 
 @pytest.fixture(autouse=True)
@@ -33,8 +33,8 @@ def url(request):
 
 
 @pytest.fixture
-def puppet(tmp_path):
-    return Puppet(tmp_path)
+def fake(tmp_path):
+    return FakeAgent(tmp_path)
 
 
 @pytest.fixture

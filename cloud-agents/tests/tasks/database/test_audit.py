@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from cloud_agents.cli.audit import app
 from cloud_agents.tasks.engine import CallRecord
 from cloud_agents.tasks.task import now
-from tasks.database.rig import engine_on
+from tasks.database.helpers import engine_on
 
 SECRET = "the-github-token-of-this-test"
 
@@ -26,13 +26,13 @@ def audit(url, *options):
     return CliRunner().invoke(app, options, env={"DATABASE_URL": url})
 
 
-async def test_audit_shows_the_latest_calls_that_match(url, puppet):
+async def test_audit_shows_the_latest_calls_that_match(url, fake):
     calls = [
         call(30, caller="ann", workspace="acme", task_id="old"),
         call(2, caller="bob", workspace="acme", task_id="한\0\x1b[2J"),
         call(1, task_id="denied", outcome="denied", denial=f"bad token {SECRET}"),
     ]
-    async with engine_on(url, puppet.agent, github_token=SECRET) as engine:
+    async with engine_on(url, fake.agent, github_token=SECRET) as engine:
         for each in calls:
             engine.record(each)
 

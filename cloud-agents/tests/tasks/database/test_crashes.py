@@ -18,7 +18,7 @@ from coder.shop import ADD_TEST, BUGGY, FILES, MEND, OPEN, QUICK_RUNNER, shell, 
 from reviewer.reviewing import proposal
 from servers import result_of, until
 from standins.model import together
-from tasks.database.rig import instances, sql, state_of
+from tasks.database.helpers import instances, sql, state_of
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +39,7 @@ EFFECTS = {
 
 @pytest.fixture(autouse=True)
 def folders(tmp_path, monkeypatch):
-    monkeypatch.setenv("WORKSPACE_DIR", str(tmp_path / "workspaces"))
+    monkeypatch.setenv("WORKSPACE_DIR", str(tmp_path / "task-folders"))
     monkeypatch.setenv("CACHE_DIR", str(tmp_path / "cache"))
 
 
@@ -87,11 +87,11 @@ class Fleet:
         method, path, mark = EFFECTS[effect]
         seen = iter(range(1_000_000))
 
-        def strike(request):
+        def kill_sender(request):
             if mark in request.body and next(seen) == nth:
                 self.kill(until(lambda: self._by_token.get(token_of(request))), effect)
 
-        self._github.on(method, path, strike, after_effect=True)
+        self._github.on(method, path, kill_sender, after_effect=True)
 
     def _replace(self, agent):
         # A token of its own shows which instance a request to GitHub came from.
@@ -112,7 +112,7 @@ def token_of(request):
     )
 
 
-def never_the_same_twice(request):
+def unique_reply(request):
     """As a real model does, so that work which is done twice shows as a second commit."""
     note = write("NOTES.md", uuid4().hex)
     if "# Fix issue" in request.prompt:
@@ -161,7 +161,7 @@ def test_no_task_is_lost_and_no_effect_repeated_whenever_instances_die(
 ):
     chance = random.Random(SEED)
     repo = github.add_repo("acme/shop", FILES | QUICK_RUNNER)
-    model.respond(never_the_same_twice)
+    model.respond(unique_reply)
     kinds = [kind for kind, count in MIX.items() for _ in range(count)]
     chance.shuffle(kinds)
     work = {f"{kind}-{number}": kind for number, kind in enumerate(kinds)}
@@ -172,7 +172,7 @@ def test_no_task_is_lost_and_no_effect_repeated_whenever_instances_die(
         database_url=postgres_url,
         takeover_seconds=8,
         max_concurrent_tasks=2,
-        # Deaths come so thick that chance alone could make a task look poisonous.
+        # Kills are so frequent that a healthy task could use up its tries by chance.
         max_task_tries=100,
     )
     for effect in EFFECTS:
@@ -213,19 +213,19 @@ def test_no_task_is_lost_and_no_effect_repeated_whenever_instances_die(
 
 
 @pytest.mark.parametrize("durable", [False, True], ids=["memory", "sqlite"])
-def test_sigterm_in_mid_command_leaves_no_process_and_no_workspace(
+def test_sigterm_in_mid_command_leaves_no_process_and_no_task_folder(
     durable, sqlite_url, github, model, stack, tmp_path
 ):
     repo = github.add_repo("acme/shop", FILES | QUICK_RUNNER)
     payload = {"repo_name": "acme/shop", **prepare(repo, "fix", "fix")}
     sleep = f"sleep 200.{os.getpid()}"
     model.script(shell(f"{sleep} & {sleep}"))
-    model.respond(never_the_same_twice)
+    model.respond(unique_reply)
     settings = {"database_url": sqlite_url, "max_task_tries": 1} if durable else {}
     [server] = instances(stack, 1, **settings)
     server.revka.send(payload, id="fix")
     until(lambda: len(processes_of(sleep)) == 2, timeout=120)
-    assert list((tmp_path / "workspaces").iterdir())
+    assert list((tmp_path / "task-folders").iterdir())
 
     subscribe = {"jsonrpc": "2.0", "id": 1, "method": "tasks/resubscribe", "params": {"id": "fix"}}
     with httpx.stream("POST", server.url, json=subscribe, timeout=30) as stream:
@@ -236,7 +236,7 @@ def test_sigterm_in_mid_command_leaves_no_process_and_no_workspace(
         told = "".join(events)
 
     assert processes_of(sleep) == []
-    assert list((tmp_path / "workspaces").iterdir()) == []
+    assert list((tmp_path / "task-folders").iterdir()) == []
     if durable:
         assert '"failed"' not in told
         [successor] = instances(stack, 1, **settings)
@@ -256,12 +256,12 @@ def test_a_write_that_sigterm_cuts_short_is_not_repeated_while_it_may_still_land
     [leaving] = instances(stack, 1, **settings, takeover_seconds=600)
     asked = threading.Event()
 
-    def land_after_the_hand_back():
+    def answer_after_the_release():
         asked.set()
         until(lambda: sql(postgres_url, "SELECT run_id FROM cloud_agents_tasks") == [(None,)], 180)
         time.sleep(4)
 
-    github.on("POST", "/comments$", land_after_the_hand_back, times=1)
+    github.on("POST", "/comments$", answer_after_the_release, times=1)
     leaving.revka.send(payload, id="merge")
     until(asked.is_set)
     [staying] = instances(stack, 1, **settings, takeover_seconds=5)

@@ -1,4 +1,4 @@
-"""What is in the database, and what becomes of it over time and over releases."""
+"""What the database stores, how it expires, and how it survives upgrades."""
 
 import asyncio
 import json
@@ -14,8 +14,8 @@ from cloud_agents.errors import AgentError
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.engine import CallRecord, EngineUnavailable, TaskQuery, settle
 from cloud_agents.tasks.task import State, now
-from tasks.database.rig import engine_on, sql
-from tasks.puppet import OWNER, Puppet, eventually
+from tasks.database.helpers import engine_on, sql
+from tasks.fake_agent import OWNER, FakeAgent, eventually
 
 RELEASED = sorted((Path(__file__).parent / "released").glob("*.sql"))
 
@@ -26,65 +26,64 @@ def check_database(url):
     return check_database(Settings(database_url=url))
 
 
-async def test_tasks_outlive_their_engine_and_a_hand_back_is_not_a_try(url, puppet):
-    async with engine_on(url, puppet.agent, max_task_tries=1) as engine:
-        done = await settle(engine, await engine.submit(puppet.task("done", "say hello")))
-        working = await engine.submit(puppet.task("working", "wait go", lock="one"))
-        waiting = await engine.submit(puppet.task("waiting", lock="one"))
-        await puppet.until("start", "working")
-    puppet.open("go")
+async def test_tasks_outlive_their_engine_and_a_clean_stop_is_not_a_try(url, fake):
+    async with engine_on(url, fake.agent, max_task_tries=1) as engine:
+        done = await settle(engine, await engine.submit(fake.task("done", "say hello")))
+        working = await engine.submit(fake.task("working", "wait go", lock="one"))
+        waiting = await engine.submit(fake.task("waiting", lock="one"))
+        await fake.until("start", "working")
+    fake.open("go")
 
-    async with engine_on(url, puppet.agent, max_task_tries=1) as engine:
+    async with engine_on(url, fake.agent, max_task_tries=1) as engine:
         assert await engine.get(OWNER, "done") == done
         assert (await settle(engine, waiting)).state is State.COMPLETED
         resumed = await engine.get(OWNER, working.id)
 
     assert resumed.state is State.COMPLETED
     assert resumed.steps == ("Starting again: the last run was interrupted",)
-    starts = [name for event, name, _ in puppet.events() if event == "start"]
+    starts = [name for event, name, _ in fake.events() if event == "start"]
     assert starts == ["done", "working", "working", "waiting"]
     assert sql(url, "SELECT * FROM cloud_agents_instances") == []
 
 
-async def test_a_task_that_new_code_cannot_run_fails_with_the_reason(sqlite_url, puppet):
-    async with engine_on(sqlite_url, puppet.agent) as engine:
-        task = await engine.submit(puppet.task("old", "wait never"))
-    changed = replace(puppet.agent, skills=[replace(puppet.agent.skills[0], id="renamed")])
+async def test_a_task_that_new_code_cannot_run_fails_with_the_reason(sqlite_url, fake):
+    async with engine_on(sqlite_url, fake.agent) as engine:
+        task = await engine.submit(fake.task("old", "wait never"))
+    changed = replace(fake.agent, skills=[replace(fake.agent.skills[0], id="renamed")])
 
     async with engine_on(sqlite_url, changed) as engine:
         assert (await settle(engine, task)).error == "this release of the agent has no skill job"
 
 
-async def test_both_agents_share_a_database_and_nothing_else(url, puppet):
-    async with engine_on(url, puppet.agent) as coder:
-        await coder.submit(puppet.task("same", "wait never", lock="same"))
-        await puppet.until("start", "same")
+async def test_both_agents_share_a_database_and_nothing_else(url, fake):
+    async with engine_on(url, fake.agent) as coder:
+        await coder.submit(fake.task("same", "wait never", lock="same"))
+        await fake.until("start", "same")
 
-    async with engine_on(url, Puppet(puppet.folder, "reviewer").agent) as reviewer:
+    async with engine_on(url, FakeAgent(fake.folder, "reviewer").agent) as reviewer:
         assert (await reviewer.list(OWNER, TaskQuery())).total == 0
-        done = await settle(reviewer, await reviewer.submit(puppet.task("same", lock="same")))
+        done = await settle(reviewer, await reviewer.submit(fake.task("same", lock="same")))
 
     assert done.state is State.COMPLETED
     states = sql(url, "SELECT agent, state FROM cloud_agents_tasks ORDER BY agent")
     assert states == [("coder", "working"), ("reviewer", "completed")]
 
 
-async def test_everything_is_json_and_the_tables_are_as_the_code_has_them(url, puppet):
+async def test_everything_is_json_and_the_tables_are_as_the_code_has_them(url, fake):
     from alembic.autogenerate import compare_metadata
     from alembic.migration import MigrationContext
 
-    from cloud_agents.tasks.database.schema import existing_tables
-    from cloud_agents.tasks.database.tables import metadata
+    from cloud_agents.tasks.database.schema import existing_tables, metadata
 
     # An instance purges ended workflows as it starts. This one shows when that is over.
-    async with engine_on(url, puppet.agent) as engine:
-        await engine.submit(puppet.task("earlier", "wait never"))
+    async with engine_on(url, fake.agent) as engine:
+        await engine.submit(fake.task("earlier", "wait never"))
     sql(url, "DELETE FROM cloud_agents_tasks")
     sql(url, "UPDATE workflow_status SET status = 'SUCCESS'")
 
-    async with engine_on(url, puppet.agent, takeover_seconds=600) as engine:
+    async with engine_on(url, fake.agent, takeover_seconds=600) as engine:
         await eventually(lambda: sql(url, "SELECT status FROM workflow_status") == [])
-        task = puppet.task("done").changed(origin={"not JSON": float("nan")})
+        task = fake.task("done").changed(origin={"not JSON": float("nan")})
         await settle(engine, await engine.submit(task))
         await eventually(lambda: sql(url, "SELECT status FROM workflow_status") == [("SUCCESS",)])
 
@@ -105,11 +104,11 @@ async def test_everything_is_json_and_the_tables_are_as_the_code_has_them(url, p
         assert compare_metadata(MigrationContext.configure(connection, opts=ours), metadata) == []
 
 
-async def test_finished_tasks_and_old_calls_expire_and_nothing_else(url, puppet):
+async def test_finished_tasks_and_old_calls_expire_and_nothing_else(url, fake):
     call = {"agent": "coder", "door": "a2a", "latency_ms": 1, "outcome": "ok"}
-    async with engine_on(url, puppet.agent, task_retention_days=1e-9, takeover_seconds=1) as engine:
-        await engine.submit(puppet.task("working", "wait never"))
-        await engine.submit(puppet.task("done"))
+    async with engine_on(url, fake.agent, task_retention_days=1e-9, takeover_seconds=1) as engine:
+        await engine.submit(fake.task("working", "wait never"))
+        await engine.submit(fake.task("done"))
         engine.record(CallRecord(**call, method="old", started_at=now() - timedelta(days=91)))
         engine.record(CallRecord(**call, method="recent", started_at=now() - timedelta(days=89)))
 
@@ -118,31 +117,31 @@ async def test_finished_tasks_and_old_calls_expire_and_nothing_else(url, puppet)
         await eventually(lambda: sql(url, "SELECT status FROM workflow_status") == [("PENDING",)])
 
 
-async def test_a_task_whose_workflow_is_lost_is_queued_again(sqlite_url, puppet):
-    async with engine_on(sqlite_url, puppet.agent) as engine:
-        task = await engine.submit(puppet.task("orphan", "wait go"))
+async def test_a_task_whose_workflow_is_lost_is_queued_again(sqlite_url, fake):
+    async with engine_on(sqlite_url, fake.agent) as engine:
+        task = await engine.submit(fake.task("orphan", "wait go"))
     sql(sqlite_url, "UPDATE workflow_status SET status = 'ERROR'")
-    puppet.open("go")
+    fake.open("go")
 
-    async with engine_on(sqlite_url, puppet.agent) as engine:
+    async with engine_on(sqlite_url, fake.agent) as engine:
         assert (await settle(engine, task)).state is State.COMPLETED
 
 
 @pytest.mark.parametrize("dump", RELEASED, ids=lambda dump: dump.stem)
-async def test_a_database_of_an_earlier_release_opens_and_its_work_goes_on(dump, tmp_path, puppet):
+async def test_a_database_of_an_earlier_release_opens_and_its_work_goes_on(dump, tmp_path, fake):
     """Each release adds its dump to released/. None is ever changed."""
     from cloud_agents.tasks.database import read_calls
 
     with closing(sqlite3.connect(tmp_path / "old.db")) as database:
         database.executescript(dump.read_text())
     url = f"sqlite:///{tmp_path}/old.db"
-    puppet.open("go")
+    fake.open("go")
 
-    async with engine_on(url, puppet.agent, audit_retention_days=36500) as engine:
-        await engine.resume(OWNER, "asking", puppet.task("asking").request, {})
+    async with engine_on(url, fake.agent, audit_retention_days=36500) as engine:
+        await engine.resume(OWNER, "asking", fake.task("asking").request, {})
         tasks = (await engine.list(OWNER, TaskQuery())).tasks
         ended = {task.id: await settle(engine, task) for task in tasks}
-        assert await engine.submit(puppet.task("done", "say hello")) == ended["done"]
+        assert await engine.submit(fake.task("done", "say hello")) == ended["done"]
 
     assert {name: task.result and task.result["name"] for name, task in ended.items()} == {
         "done": "done",
@@ -152,11 +151,11 @@ async def test_a_database_of_an_earlier_release_opens_and_its_work_goes_on(dump,
         "asking": "asking",
     }
     assert (ended["done"].steps, ended["failed"].error) == (("hello",), '"No" 한\n')
-    assert not puppet.pids("start", "done")
+    assert not fake.pids("start", "done")
     assert [call.task_id for call in read_calls(Settings(database_url=url), limit=9)] == ["done"]
 
 
-async def test_a_database_of_a_newer_release_is_refused_untouched(url, puppet, tmp_path):
+async def test_a_database_of_a_newer_release_is_refused_untouched(url, fake, tmp_path):
     sql(url, "CREATE TABLE cloud_agents_version (version_num TEXT)")
     sql(url, "INSERT INTO cloud_agents_version VALUES ('9999')")
 
@@ -167,34 +166,34 @@ async def test_a_database_of_a_newer_release_is_refused_untouched(url, puppet, t
 
     before = contents()
     with pytest.raises(AgentError, match=r"newer release \(schema 9999"):
-        async with engine_on(url, puppet.agent):
+        async with engine_on(url, fake.agent):
             pass
     with pytest.raises(AgentError, match="newer release"):
         check_database(url)
     assert contents() == before
 
 
-async def test_a_sqlite_file_is_made_private_in_a_new_folder_and_never_by_a_check(tmp_path, puppet):
+async def test_a_sqlite_file_is_made_private_in_a_new_folder_and_never_by_a_check(tmp_path, fake):
     file = tmp_path / "새 folder" / "tasks.db"
     assert check_database(f" sqlite:///{file}\n") == f"SQLite at {file}, set up at first start"
     assert not file.parent.exists()
 
-    async with engine_on(f"sqlite:///{file}", puppet.agent) as engine:
-        assert (await settle(engine, await engine.submit(puppet.task("a")))).result
+    async with engine_on(f"sqlite:///{file}", fake.agent) as engine:
+        assert (await settle(engine, await engine.submit(fake.task("a")))).result
 
     assert check_database(f"sqlite:///{file}") == f"SQLite at {file}, schema 0001"
     assert file.stat().st_mode & 0o077 == 0
 
 
-async def test_a_database_that_is_not_in_utf8_keeps_any_text_or_is_refused(postgres, puppet):
+async def test_a_database_that_is_not_in_utf8_keeps_any_text_or_is_refused(postgres, fake):
     def encoded(encoding):
         return postgres.new_database(f"ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0")
 
     with pytest.raises(AgentError, match="is in LATIN1"):
-        async with engine_on(encoded("LATIN1"), puppet.agent):
+        async with engine_on(encoded("LATIN1"), fake.agent):
             pass
-    async with engine_on(encoded("SQL_ASCII"), puppet.agent) as engine:
-        task = await settle(engine, await engine.submit(puppet.task("한글 🎉", "say é")))
+    async with engine_on(encoded("SQL_ASCII"), fake.agent) as engine:
+        task = await settle(engine, await engine.submit(fake.task("한글 🎉", "say é")))
     assert (task.id, task.result["name"], task.steps) == ("한글 🎉", "한글 🎉", ("é",))
 
 
@@ -223,38 +222,38 @@ def test_every_spelling_of_a_postgresql_url_works(postgres_url, scheme):
         ("postgresql://me:hunter2@127.0.0.1:9/tasks", "cannot use PostgreSQL database tasks on"),
     ],
 )
-async def test_a_url_that_cannot_work_stops_the_start_with_its_cause(bad, cause, puppet, tmp_path):
+async def test_a_url_that_cannot_work_stops_the_start_with_its_cause(bad, cause, fake, tmp_path):
     (tmp_path / "notes.txt").write_text("These are notes, not a database.")
 
     with pytest.raises(AgentError, match=cause) as refusal:
-        async with engine_on(bad.format(folder=tmp_path), puppet.agent):
+        async with engine_on(bad.format(folder=tmp_path), fake.agent):
             pass
 
     assert "hunter2" not in str(refusal.value)
 
 
-async def test_a_second_engine_in_one_process_is_refused_and_harms_nothing(sqlite_url, puppet):
-    async with engine_on(sqlite_url, puppet.agent) as engine:
+async def test_a_second_engine_in_one_process_is_refused_and_harms_nothing(sqlite_url, fake):
+    async with engine_on(sqlite_url, fake.agent) as engine:
         with pytest.raises(AgentError, match="one durable agent"):
-            async with engine_on(sqlite_url, Puppet(puppet.folder, "reviewer").agent):
+            async with engine_on(sqlite_url, FakeAgent(fake.folder, "reviewer").agent):
                 pass
 
-        assert (await settle(engine, await engine.submit(puppet.task("a")))).result
+        assert (await settle(engine, await engine.submit(fake.task("a")))).result
 
 
 @pytest.mark.slow
-async def test_a_database_that_hangs_blocks_nothing_and_keeps_no_refused_task(sqlite_url, puppet):
+async def test_a_database_that_hangs_blocks_nothing_and_keeps_no_refused_task(sqlite_url, fake):
     call = {"agent": "coder", "door": "a2a", "method": "late", "latency_ms": 1, "outcome": "ok"}
-    async with engine_on(sqlite_url, puppet.agent) as engine:
-        running = await engine.submit(puppet.task("running", "wait go", "say done"))
-        await puppet.until("start", "running")
+    async with engine_on(sqlite_url, fake.agent) as engine:
+        running = await engine.submit(fake.task("running", "wait go", "say done"))
+        await fake.until("start", "running")
 
-        with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as hog:
-            hog.execute("BEGIN IMMEDIATE")
-            refused = asyncio.create_task(engine.submit(puppet.task("refused")))
+        with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as blocker:
+            blocker.execute("BEGIN IMMEDIATE")
+            refused = asyncio.create_task(engine.submit(fake.task("refused")))
             engine.record(CallRecord(**call, started_at=now()))
-            puppet.open("go")
-            await puppet.until("end", "running")
+            fake.open("go")
+            await fake.until("end", "running")
             assert not refused.done()
             with pytest.raises(EngineUnavailable):
                 await refused

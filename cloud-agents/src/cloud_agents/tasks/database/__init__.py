@@ -1,6 +1,6 @@
-"""Tasks in SQLite or PostgreSQL, run through DBOS, so that no instance's death loses one."""
+"""Tasks in SQLite or PostgreSQL, run through DBOS, so that they survive a crash of any instance."""
 
-from cloud_agents.tasks.database.calls import read_calls
+from cloud_agents.tasks.database.call_log import read_calls
 from cloud_agents.tasks.database.engine import DurableEngine
 from cloud_agents.tasks.database.schema import check_database
 

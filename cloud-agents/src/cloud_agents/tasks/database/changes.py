@@ -1,14 +1,14 @@
-"""Tells this instance when tasks change on any instance, with one query for all that wait."""
+"""Wakes waiters when a task changes on any instance. One polling query serves all of them."""
 
 import asyncio
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from cloud_agents.tasks.database.database import Transactions
-from cloud_agents.tasks.database.tables import tasks
+from cloud_agents.tasks.database.connection import Transactions
+from cloud_agents.tasks.database.schema import tasks
 
-_KEYS_A_QUERY = 5000
+_KEYS_PER_QUERY = 5000
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,14 @@ class _Waiter:
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Changes:
+class ChangeNotifier:
     def __init__(self, database: Transactions) -> None:
         self._database = database
         self._waiters: dict[str, set[_Waiter]] = {}
         self._closed = False
 
     async def after(self, key: str, revision: int) -> None:
-        """Wait until the task may have changed since this revision. Outlasts an outage."""
+        """Wait until the task may have changed since this revision, through an outage too."""
         if self._closed:
             return
         waiter = _Waiter(key, revision)
@@ -38,20 +38,20 @@ class Changes:
                 del self._waiters[key]
 
     def announce(self, key: str) -> None:
-        """Spares those who wait on this instance the time until the next poll."""
+        """Wake this instance's waiters now, without waiting for the next poll."""
         for waiter in self._waiters.get(key, ()):
             waiter.changed.set()
 
     def close(self) -> None:
-        """Nobody waits any longer: their next read tells them that the instance has stopped."""
+        """Wake every waiter. Their next read tells them that the instance has stopped."""
         self._closed = True
         for key in self._waiters:
             self.announce(key)
 
     async def poll(self) -> None:
         waiters = [waiter for waiters in self._waiters.values() for waiter in waiters]
-        for start in range(0, len(waiters), _KEYS_A_QUERY):
-            batch = waiters[start : start + _KEYS_A_QUERY]
+        for start in range(0, len(waiters), _KEYS_PER_QUERY):
+            batch = waiters[start : start + _KEYS_PER_QUERY]
             revisions = await self._database.read(_revisions, {waiter.key for waiter in batch})
             for waiter in batch:
                 if revisions.get(waiter.key) != waiter.revision:

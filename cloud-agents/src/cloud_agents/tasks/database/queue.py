@@ -1,4 +1,4 @@
-"""All that knows DBOS. It queues tasks by their keys, and gives each to one instance."""
+"""The only module that uses DBOS: it queues tasks by key, and gives each to one instance."""
 
 import asyncio
 import logging
@@ -15,34 +15,32 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, error
 
 from cloud_agents.errors import AgentError
-from cloud_agents.settings import Settings
-from cloud_agents.tasks.database.postgres import connect_when_back
-from cloud_agents.tasks.skill import Agent
+from cloud_agents.tasks.database.connection import connect_with_retry
 
 Work = Callable[[str, str], Coroutine[Any, Any, None]]
-"""Takes a task's key and its workflow's id. If cancelled, it leaves the workflow to recover."""
+"""Takes a task's key and its workflow's id. If cancelled, the workflow stays recoverable."""
 
-# These two are stored with each queued task: a release that changes either strands those tasks.
+# These two are stored with each queued task: if a release changes either, those never run.
 _WORKFLOW = "work"
 _VERSION = "1"
 
-# A process has one DBOS. Still stopping, as it may be after an outage, it would destroy the next.
+# A process has one DBOS. One that is still stopping, as after an outage, would destroy the next.
 _stopping = threading.Lock()
 
 
 class Queue:
-    def __init__(self, agent: Agent, settings: Settings, pool: sa.Engine) -> None:
+    def __init__(self, agent_id: str, pool: sa.Engine, *, slots: int, poll_seconds: float) -> None:
         self.instance_id = uuid4().hex
-        self._name = f"cloud-agents-{agent.id}"
+        self._name = f"cloud-agents-{agent_id}"
         self._version = f"{self._name}-{_VERSION}"
-        self._slots = settings.max_concurrent_tasks or agent.concurrency
-        self._poll_seconds = settings.database_poll_seconds
+        self._slots = slots
+        self._poll_seconds = poll_seconds
         self._url = pool.url.render_as_string(hide_password=False)
         self._stopped = threading.Event()
         self._engine_options = (
             None
             if pool.name == "sqlite"
-            else {"creator": partial(connect_when_back, pool, self._stopped)}
+            else {"creator": partial(connect_with_retry, pool, self._stopped)}
         )
         # With a handler, DBOS adds none of its own, and its records go through our redacting one.
         if not (logger := logging.getLogger("dbos")).handlers:
@@ -62,7 +60,7 @@ class Queue:
         """DBOS's documented table, only ever read: its API cannot join one of our transactions."""
 
     def start(self, work: Work, loop: asyncio.AbstractEventLoop) -> None:
-        """Blocks. Called in a thread, DBOS keeps to its own loop and leaves ours alone."""
+        """Blocks. Called in a thread, DBOS uses its own event loop and not ours."""
         with _stopping:
             DBOS(
                 config={
@@ -82,12 +80,12 @@ class Queue:
         if DBOS.executor_id != self.instance_id:
             raise AgentError("a process can run one durable agent: start each in its own")
 
-        # One coarse run, no checkpoints: a checkout dies with its instance, and skills can start
-        # again. Tries are counted in the task's row, where a hand-back is not one.
+        # One coarse run, no checkpoints: local files are lost with an instance, and skills can
+        # start again. Tries are counted in the task's row, so that a clean stop is not one.
         @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
         async def workflow(key: str) -> None:
             job = work(key, str(DBOS.workflow_id))
-            # In a blank context, or DBOS would take what the job enqueues for a child workflow.
+            # In a blank context, or DBOS would treat what the job enqueues as a child workflow.
             await asyncio.wrap_future(Context().run(asyncio.run_coroutine_threadsafe, job, loop))
 
         try:
@@ -147,15 +145,15 @@ class Queue:
             self.workflows.c.status.in_(("ENQUEUED", "PENDING")),
         )
 
-    def delete_unwanted(self, wanted: sa.Select[Any], pool: sa.Engine) -> None:
+    def delete_unused(self, in_use: sa.Select[Any], pool: sa.Engine) -> None:
         """Blocks. A task's row holds its result, so its workflow is of no use once it has ended."""
-        unwanted = sa.select(self.workflows.c.workflow_uuid).where(
+        unused = sa.select(self.workflows.c.workflow_uuid).where(
             self.workflows.c.queue_name == self._name,
             self.workflows.c.status != "PENDING",
-            self.workflows.c.workflow_uuid.not_in(wanted),
+            self.workflows.c.workflow_uuid.not_in(in_use),
         )
         with pool.connect() as connection:
-            workflow_ids = list(connection.scalars(unwanted.limit(5000)))
+            workflow_ids = list(connection.scalars(unused.limit(5000)))
         if workflow_ids:
             self._client.delete_workflows(workflow_ids)
 

@@ -1,7 +1,9 @@
-"""Brings a database up to this release's tables, and refuses one from a newer release."""
+"""The tables, and the migration of a database to them. One from a newer release is refused."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,14 +13,14 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from cloud_agents.errors import AgentError
-from cloud_agents.settings import Settings
-from cloud_agents.tasks.database.database import (
+from cloud_agents.settings.groups import DatabaseSettings
+from cloud_agents.tasks.database.connection import (
+    advisory_lock,
     connect,
     database_url,
     describe,
-    explained,
-    take_turns,
-    writing,
+    explain_errors,
+    write_transaction,
 )
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
@@ -26,41 +28,142 @@ _MIGRATIONS = Path(__file__).parent / "migrations"
 _VERSION_TABLE = "cloud_agents_version"
 
 
+class EscapedText(sa.TypeDecorator[str]):
+    """Text, escaped as inside a JSON string: a text column rejects NUL and lone surrogates."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        if value is None:
+            return None
+        return (
+            json.dumps(value, ensure_ascii=False)[1:-1].encode(errors="backslashreplace").decode()
+        )
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else json.loads(f'"{value}"')
+
+
+class UtcDateTime(sa.TypeDecorator[datetime]):
+    """A time in UTC, also in SQLite, which keeps no zone."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+# The tables as the newest migration leaves them.
+metadata = sa.MetaData()
+
+tasks = sa.Table(
+    "cloud_agents_tasks",
+    metadata,
+    # A digest of (agent, owner, id), since an index cannot hold an id of any length.
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("agent", sa.Text, nullable=False),
+    sa.Column("owner", EscapedText, nullable=False),
+    sa.Column("id", EscapedText, nullable=False),
+    sa.Column("context_id", EscapedText, nullable=False),
+    sa.Column("fingerprint", EscapedText, nullable=False),
+    sa.Column("skill_id", EscapedText),
+    sa.Column("params", sa.JSON, nullable=False),
+    sa.Column("problem", EscapedText),
+    sa.Column("needs_input", sa.Boolean, nullable=False),
+    sa.Column("origin", sa.JSON, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("created_at", UtcDateTime, nullable=False),
+    sa.Column("updated_at", UtcDateTime, nullable=False),
+    sa.Column("steps", sa.JSON, nullable=False),
+    sa.Column("step_count", sa.Integer, nullable=False),
+    sa.Column("result", sa.JSON(none_as_null=True)),
+    sa.Column("error", EscapedText),
+    sa.Column("detail", sa.JSON, nullable=False),
+    # When a task that waits fails, or a finished one is deleted. Null once work has begun.
+    sa.Column("expires_at", UtcDateTime),
+    # Grows with every write, so that watchers poll this column alone.
+    sa.Column("revision", sa.Integer, nullable=False, default=0),
+    sa.Column("lock", sa.Text),
+    sa.Column("workflow_id", sa.Text),
+    # The one run that may write the task, and the instance that it is on.
+    sa.Column("run_id", sa.Text),
+    sa.Column("instance_id", sa.Text),
+    sa.Column("tries", sa.Integer, nullable=False, default=0),
+    sa.Column("cancel_requested", sa.Boolean, nullable=False, default=False),
+    # The skill has passed its point of no return.
+    sa.Column("past_return", sa.Boolean, nullable=False, default=False),
+    sa.Index("cloud_agents_tasks_by_owner", "agent", "owner", "created_at"),
+    sa.Index("cloud_agents_tasks_by_state", "agent", "state", "expires_at"),
+)
+
+calls = sa.Table(
+    "cloud_agents_calls",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("agent", EscapedText, nullable=False),
+    sa.Column("door", EscapedText, nullable=False),
+    sa.Column("method", EscapedText, nullable=False),
+    sa.Column("caller", EscapedText),
+    sa.Column("workspace", EscapedText),
+    sa.Column("skill", EscapedText),
+    sa.Column("task_id", EscapedText),
+    sa.Column("started_at", UtcDateTime, nullable=False),
+    sa.Column("latency_ms", sa.Float, nullable=False),
+    sa.Column("outcome", EscapedText, nullable=False),
+    sa.Column("denial", EscapedText),
+    sa.Index("cloud_agents_calls_by_time", "started_at"),
+)
+
+instances = sa.Table(
+    "cloud_agents_instances",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("agent", sa.Text, nullable=False),
+    sa.Column("beats", sa.BigInteger, nullable=False),
+    sa.Column("takeover_seconds", sa.Float, nullable=False),
+)
+
+
 def migrate(pool: sa.Engine) -> None:
     """One transaction, under a lock: instances that start together find all of it or none."""
     if file := _file(pool.url):
         _create_private(file)
-    with writing(pool) as connection:
-        take_turns(connection, "migrations")
+    with write_transaction(pool) as connection:
+        advisory_lock(connection, "migrations")
         _require_unicode(connection)
         _version(connection)
         config = Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
         config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         command.upgrade(config, "head")
     if file:
-        # Lets readers pass the writer. The switch fails at once if another instance is starting
-        # too; that one then makes it.
+        # WAL lets readers run during a write. The switch fails at once if another instance is
+        # starting too; that instance then makes it.
         with suppress(sa.exc.OperationalError), pool.connect() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
 
 @contextmanager
-def existing_tables(settings: Settings) -> Iterator[sa.Connection | None]:
-    """A connection for looking only, or None where no agent has started yet."""
+def existing_tables(settings: DatabaseSettings) -> Iterator[sa.Connection | None]:
+    """A connection for reading, or None where no agent has started yet."""
     url = database_url(settings)
     if (file := _file(url)) and not file.exists():
         yield None
         return
     pool = connect(url)
     try:
-        with explained(url), pool.connect() as connection:
+        with explain_errors(url), pool.connect() as connection:
             _require_unicode(connection)
             yield connection if _version(connection) else None
     finally:
         pool.dispose()
 
 
-def check_database(settings: Settings) -> str:
+def check_database(settings: DatabaseSettings) -> str:
     """One line on the database, or an `AgentError` that says what is wrong. Changes nothing."""
     with existing_tables(settings) as connection:
         state = f"schema {_version(connection)}" if connection else "set up at first start"

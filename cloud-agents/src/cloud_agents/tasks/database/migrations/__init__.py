@@ -1,1 +1,1 @@
-"""Alembic migrations. Each only adds, as older instances work on during a deployment."""
+"""Alembic migrations. Each only adds, as older instances keep running during a deployment."""

@@ -1,4 +1,4 @@
-"""The call log: written in batches behind the callers' backs, read by `cloud-agents audit`."""
+"""The call log: written in batches in the background, and read by `cloud-agents audit`."""
 
 import logging
 from datetime import datetime, timedelta
@@ -8,23 +8,22 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from cloud_agents.errors import AgentError
-from cloud_agents.settings import Settings
-from cloud_agents.tasks.database.database import Transactions
-from cloud_agents.tasks.database.schema import existing_tables
-from cloud_agents.tasks.database.tables import calls
+from cloud_agents.settings.groups import DatabaseSettings
+from cloud_agents.tasks.database.connection import Transactions
+from cloud_agents.tasks.database.schema import calls, existing_tables
 from cloud_agents.tasks.engine import CallRecord
 from cloud_agents.tasks.task import now
 
 log = logging.getLogger(__name__)
 
-_MOST_UNSAVED = 20_000
+_MAX_UNSAVED = 20_000
 _BATCH = 500
 # A refused caller chooses some of a record's text, and must not fill memory or disk with it.
-_LONGEST_FIELD = 500
+_MAX_FIELD_CHARS = 500
 
 
 class CallLog:
-    def __init__(self, agent_id: str, settings: Settings, database: Transactions) -> None:
+    def __init__(self, agent_id: str, settings: DatabaseSettings, database: Transactions) -> None:
         self._agent_id = agent_id
         self._settings = settings
         self._database = database
@@ -32,11 +31,11 @@ class CallLog:
         self._dropped = 0
 
     def record(self, call: CallRecord) -> None:
-        if len(self._unsaved) >= _MOST_UNSAVED:
+        if len(self._unsaved) >= _MAX_UNSAVED:
             self._dropped += 1
             return
         row = {
-            name: self._settings.redactor(value)[:_LONGEST_FIELD]
+            name: self._settings.redactor(value)[:_MAX_FIELD_CHARS]
             if isinstance(value, str)
             else value
             for name, value in call
@@ -48,7 +47,7 @@ class CallLog:
             await self._database.write(_insert, batch)
             del self._unsaved[: len(batch)]
         if self._dropped:
-            log.error("The call log lacks %d calls that came while it was full", self._dropped)
+            log.error("The call log dropped %d calls because its buffer was full", self._dropped)
             self._dropped = 0
 
     def expire(self, connection: sa.Connection) -> None:
@@ -56,17 +55,17 @@ class CallLog:
         old = sa.select(calls.c.id).where(
             calls.c.agent == self._agent_id, calls.c.started_at < oldest
         )
-        connection.execute(calls.delete().where(calls.c.id.in_(old.limit(_MOST_UNSAVED))))
+        connection.execute(calls.delete().where(calls.c.id.in_(old.limit(_MAX_UNSAVED))))
 
 
 def _insert(connection: sa.Connection, batch: list[dict[str, Any]]) -> None:
-    # An earlier try that was given up on may have committed.
+    # An earlier try that timed out may have committed.
     connection.execute(calls.delete().where(calls.c.id.in_([row["id"] for row in batch])))
     connection.execute(calls.insert(), batch)
 
 
 def read_calls(
-    settings: Settings,
+    settings: DatabaseSettings,
     *,
     limit: int,
     since: datetime | None = None,

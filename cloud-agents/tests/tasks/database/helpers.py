@@ -1,4 +1,4 @@
-"""Durable engines in this process and in others, and a plain look into their databases."""
+"""Durable engines in this process and in others, and direct SQL on their databases."""
 
 import sqlite3
 import sys
@@ -8,7 +8,7 @@ from contextlib import closing
 from cloud_agents.factory import open_engine
 from cloud_agents.settings import Settings
 from servers import Revka, server_process
-from tasks import puppet as puppet_module
+from tasks import fake_agent
 
 QUICK = {"database_poll_seconds": 0.05, "takeover_seconds": 5}
 
@@ -28,10 +28,10 @@ def sql(url, statement):
         return cursor.fetchall() if cursor.description else []
 
 
-def instances(stack, count, agent_id="coder", *, puppet=None, **settings):
-    """Servers that start together, each with a `.revka`. With a puppet, they serve that."""
+def instances(stack, count, agent_id="coder", *, fake=None, **settings):
+    """Servers that start together, each with a `.revka`. With a fake agent, they serve that."""
     env = {name.upper(): str(value) for name, value in settings.items()}
-    command = puppet and [sys.executable, puppet_module.__file__, puppet.folder, agent_id]
+    command = fake and [sys.executable, fake_agent.__file__, fake.folder, agent_id]
 
     def start(_):
         server = stack.enter_context(server_process(agent_id, env, command=command))

@@ -1,21 +1,23 @@
-"""Connections to `DATABASE_URL`, and transactions that keep off the event loop."""
+"""Connections to `DATABASE_URL`, and transactions that run off the event loop, with timeouts."""
 
 import asyncio
 import json
 import logging
 import re
+import threading
 import time
 import zlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import psycopg
 import sqlalchemy as sa
 
 from cloud_agents.errors import AgentError
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import DatabaseSettings
 from cloud_agents.tasks.engine import EngineUnavailable
 
 log = logging.getLogger(__name__)
@@ -23,11 +25,14 @@ log = logging.getLogger(__name__)
 Args = ParamSpec("Args")
 Result = TypeVar("Result")
 
-_ANSWER_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _RETRY_SECONDS = 0.5
+_NO_REPLY_SECONDS = 10
+# The process cannot exit while one of its threads waits.
+_NO_REPLY_AFTER_STOP_SECONDS = 0.5
 _UNREACHABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
-_FORMS = "use sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE"
-# Without these, a call to a host that has vanished waits for many minutes. The URL's own win.
+_URL_HINT = "use sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE"
+# Without these, a call to an unreachable host waits for many minutes. The URL overrides them.
 _POSTGRES_OPTIONS = {
     "connect_timeout": "4",
     "tcp_user_timeout": "10000",
@@ -38,31 +43,33 @@ _POSTGRES_OPTIONS = {
 }
 
 
-def database_url(settings: Settings) -> sa.URL:
+def database_url(settings: DatabaseSettings) -> sa.URL:
     if settings.database_url is None:
-        raise AgentError(f"DATABASE_URL is not set: {_FORMS}")
+        raise AgentError(f"DATABASE_URL is not set: {_URL_HINT}")
     text = settings.database_url.get_secret_value().strip()
-    # Checked first: the rest of the password would be taken for a host or a name, and be shown.
+    # Checked first: the rest of the password would be parsed as a host or a name, and be shown.
     if re.match(r"postgres[^:]*://[^:/]*:[^@]*@.*@", text, re.DOTALL):
         raise AgentError("DATABASE_URL has an @ in its password or options: write it as %40")
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
-        raise AgentError(f"DATABASE_URL is not a URL: {_FORMS}") from None
+        raise AgentError(f"DATABASE_URL is not a URL: {_URL_HINT}") from None
     if "%00" in text:  # libpq would drop all that follows, and use its default port.
         raise AgentError("DATABASE_URL holds %00: write a % in the password as %25")
     if url.get_backend_name() in ("postgres", "postgresql"):
         if not url.database:
-            raise AgentError(f"DATABASE_URL names no database: {_FORMS}")
+            raise AgentError(f"DATABASE_URL names no database: {_URL_HINT}")
         return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_OPTIONS, **url.query})
     if url.get_backend_name() != "sqlite":
-        raise AgentError(f"DATABASE_URL is a {url.get_backend_name()} URL: {_FORMS}")
+        raise AgentError(f"DATABASE_URL is a {url.get_backend_name()} URL: {_URL_HINT}")
     if url.host:
         raise AgentError(
             "DATABASE_URL lacks a slash: use sqlite:///RELATIVE or sqlite:////ABSOLUTE"
         )
     if not url.database or url.database == ":memory:":
-        raise AgentError(f"DATABASE_URL names no file: {_FORMS}, or unset it for tasks in memory")
+        raise AgentError(
+            f"DATABASE_URL names no file: {_URL_HINT}, or unset it for tasks in memory"
+        )
     return sa.URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()))
 
 
@@ -80,7 +87,7 @@ def connect(url: sa.URL) -> sa.Engine:
 
 
 @contextmanager
-def writing(pool: sa.Engine) -> Iterator[sa.Connection]:
+def write_transaction(pool: sa.Engine) -> Iterator[sa.Connection]:
     """A transaction in which rows that were read `FOR UPDATE` stay as they were read."""
     with pool.begin() as connection:
         if pool.name == "sqlite":
@@ -91,8 +98,8 @@ def writing(pool: sa.Engine) -> Iterator[sa.Connection]:
         yield connection
 
 
-def take_turns(connection: sa.Connection, name: str) -> None:
-    """Wait for other writers that gave this name. SQLite has one writer at a time anyway."""
+def advisory_lock(connection: sa.Connection, name: str) -> None:
+    """Lock this name until the transaction ends. SQLite has one writer at a time anyway."""
     if connection.dialect.name != "sqlite":
         number = zlib.crc32(f"cloud-agents {name!a}".encode())
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.cast(number, sa.BigInteger))))
@@ -105,8 +112,8 @@ def describe(url: sa.URL) -> str:
 
 
 @contextmanager
-def explained(url: sa.URL) -> Iterator[None]:
-    """For the operator, at start and on the command line: the driver's own reason."""
+def explain_errors(url: sa.URL) -> Iterator[None]:
+    """Report the driver's own error to the operator: for start-up and the command line."""
     try:
         yield
     except sa.exc.DBAPIError as error:
@@ -116,9 +123,9 @@ def explained(url: sa.URL) -> Iterator[None]:
 
 
 class Transactions:
-    """Runs functions of a connection in threads of its own, and gives up on them in time.
+    """Runs queries in a thread pool of its own, with a timeout.
 
-    A write that was given up on in mid-commit may have been made, so each must be safe to repeat.
+    A write that timed out during its commit may have succeeded, so each must be safe to repeat.
     """
 
     def __init__(self, pool: sa.Engine, *, threads: int) -> None:
@@ -145,10 +152,10 @@ class Transactions:
         *args: Args.args,
         **kwargs: Args.kwargs,
     ) -> Result:
-        deadline = time.monotonic() + _ANSWER_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
 
         def run() -> Result:
-            with writing(self._pool) as connection:
+            with write_transaction(self._pool) as connection:
                 result = change(connection, *args, **kwargs)
                 if time.monotonic() > deadline:
                     raise TimeoutError  # Rolls back what the caller was told had failed.
@@ -160,13 +167,13 @@ class Transactions:
         if self._closed:
             raise EngineUnavailable("this instance is stopping: try again")
         try:
-            async with asyncio.timeout(_ANSWER_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 result = await asyncio.wrap_future(self._threads.submit(blocking))
         except (TimeoutError, sa.exc.TimeoutError, *_UNREACHABLE) as error:
             if not self._failing:
                 log.warning("The database is unavailable: %s", _reason(error))
             self._failing = True
-            # The reason names hosts and users, which are not the caller's to see.
+            # The reason names hosts and users, which the caller must not see.
             raise EngineUnavailable("the task database is unavailable: try again soon") from error
         self._failing = False
         return result
@@ -176,8 +183,8 @@ class Transactions:
         self._threads.shutdown(wait=False)
 
 
-async def patiently(attempt: Callable[[], Awaitable[Result]]) -> Result:
-    """For running tasks, which wait out an outage where a caller is refused."""
+async def until_available(attempt: Callable[[], Awaitable[Result]]) -> Result:
+    """For running tasks, which wait until an outage ends. Callers get an error instead."""
     while True:
         try:
             return await attempt()
@@ -192,3 +199,65 @@ def _reason(error: Exception) -> str:
 def _strict_json(value: Any) -> str:
     # Python reads NaN and Infinity in a caller's JSON. PostgreSQL does not.
     return json.dumps(json.loads(json.dumps(value), parse_constant=lambda name: None))
+
+
+class _PostgresConnection(psycopg.Connection[Any]):
+    """A PostgreSQL connection whose statements time out if the server sends nothing.
+
+    TCP's timeouts do not help behind a proxy, which accepts what we send and may never answer.
+    """
+
+    stopped: threading.Event
+
+    def wait(self, gen: Generator[Any, Any, Result], *args: Any, **kwargs: Any) -> Result:
+        return super().wait(self._with_timeout(gen), *args, **kwargs)
+
+    def _with_timeout(self, exchange: Generator[Any, Any, Result]) -> Generator[Any, Any, Result]:
+        last_reply = time.monotonic()
+        try:
+            wanted = next(exchange)
+            while True:
+                ready = yield wanted
+                # An idle connection is only listening for notifications.
+                if ready or self.pgconn.transaction_status != psycopg.pq.TransactionStatus.ACTIVE:
+                    last_reply = time.monotonic()
+                elif time.monotonic() - last_reply > self._timeout():
+                    break
+                wanted = exchange.send(ready)
+        except StopIteration as end:
+            result: Result = end.value
+            return result
+        self.close()
+        raise psycopg.OperationalError(f"the server did not answer for {self._timeout()} s")
+
+    def _timeout(self) -> float:
+        return _NO_REPLY_AFTER_STOP_SECONDS if self.stopped.is_set() else _NO_REPLY_SECONDS
+
+
+def _connect_postgres(
+    args: Sequence[Any], options: Mapping[str, Any], stopped: threading.Event
+) -> _PostgresConnection:
+    if stopped.is_set():
+        raise psycopg.OperationalError("the instance has stopped")
+    connection = _PostgresConnection.connect(*args, **options)
+    connection.stopped = stopped
+    return connection
+
+
+def enable_reply_timeout(pool: sa.Engine, stopped: threading.Event) -> None:
+    """From now on, a statement that gets no answer fails, and frees its thread."""
+    sa.event.listen(
+        pool, "do_connect", lambda _, __, args, options: _connect_postgres(args, options, stopped)
+    )
+    pool.dispose()
+
+
+def connect_with_retry(pool: sa.Engine, stopped: threading.Event) -> _PostgresConnection:
+    """Blocks until an outage ends. If DBOS saw each failure, it would back off for up to 90 s."""
+    args, options = pool.dialect.create_connect_args(pool.url)
+    while True:
+        try:
+            return _connect_postgres(args, options, stopped)
+        except psycopg.OperationalError:
+            if stopped.wait(_RETRY_SECONDS):
+                raise

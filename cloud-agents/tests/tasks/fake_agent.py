@@ -1,6 +1,6 @@
-"""An agent whose one skill does as its input says, and is steered through files.
+"""An agent whose one skill does what its input says, and is controlled through files.
 
-Files, so that a test can steer it in its own process and in others alike. As a script, it serves
+Files, so that a test can control it in its own process and in others alike. As a script, it serves
 the agent from the folder that it is given.
 """
 
@@ -38,7 +38,7 @@ class Done(BaseModel):
     pid: int
 
 
-class Puppet:
+class FakeAgent:
     def __init__(self, folder, agent_id="coder"):
         self.folder = folder
         self._journal = folder / "journal"
@@ -58,7 +58,7 @@ class Puppet:
             lock=self._lock,
         )
         self.agent = Agent(
-            id=agent_id, name="Puppet", description="For tests.", skills=[skill], concurrency=2
+            id=agent_id, name="FakeAgent", description="For tests.", skills=[skill], concurrency=2
         )
 
     def task(self, name, *acts, owner=OWNER, context_id="ctx", **job):
@@ -127,7 +127,7 @@ async def eventually(condition, seconds=60):
         value = condition()
         if value := await value if asyncio.iscoroutine(value) else value:
             return value
-        assert time.monotonic() < deadline, "it never came to pass"
+        assert time.monotonic() < deadline, "the condition was not met in time"
         await asyncio.sleep(0.03)
 
 
@@ -138,7 +138,7 @@ if __name__ == "__main__":
     settings = Settings()
     configure_logging(settings.redactor, level="INFO", as_json=False)
     serve(
-        Puppet(Path(sys.argv[1]), *sys.argv[2:]).agent,
+        FakeAgent(Path(sys.argv[1]), *sys.argv[2:]).agent,
         settings,
         "127.0.0.1",
         0,
