@@ -8,7 +8,7 @@ from cloud_agents.client.connection import ClientAuth
 from cloud_agents.client.dialects import OutgoingMessage, RemoteTask
 from cloud_agents.client.remote import open_agent
 from cloud_agents.server.bodies import Body, read
-from cloud_agents.server.protocols.mcp.tools import Invocation, Tool
+from cloud_agents.server.protocols.mcp.tools import Invocation, McpTool
 
 
 class Target(Body):
@@ -45,24 +45,24 @@ class Asking(Target):
     task_id: str
 
 
-def remote_tools() -> list[Tool]:
+def remote_tools() -> list[McpTool]:
     task = RemoteTask.model_json_schema()
     return [
-        Tool(
+        McpTool(
             name="a2a_discover",
             description="Another A2A agent's card, with its signature checked if it has one.",
             input_schema=Target.model_json_schema(by_alias=False),
             read_only=True,
             run=_discover,
         ),
-        Tool(
+        McpTool(
             name="a2a_send_task",
             description="Send a message to another A2A agent, and return its task.",
             input_schema=Sending.model_json_schema(by_alias=False),
             output_schema=task,
             run=_send,
         ),
-        Tool(
+        McpTool(
             name="a2a_get_remote_task",
             description="A task of another A2A agent, as it is now.",
             input_schema=Asking.model_json_schema(by_alias=False),

@@ -39,8 +39,8 @@ ANY_WORKSPACE = "*"
 class AuthMiddleware:
     """Identifies the caller of each HTTP request, limits its size, and audits it.
 
-    `protocol_of` maps a path to its protocol. `discovery` needs no caller, and None is not audited
-    either.
+    `protocol_of` maps a path to its protocol. Paths of `discovery` need no token. Paths that map
+    to None, such as health checks, skip all of this.
     """
 
     def __init__(

@@ -207,7 +207,7 @@ def _page_token(last: Task) -> str:
     return paging.encode_list_tasks_cursor(paging.ListTasksCursor(nanoseconds, last.id))
 
 
-class Part(BaseModel):
+class MessagePart(BaseModel):
     """Its kind is inferred from its content, so the key `type` or `kind` is optional."""
 
     text: str | None = None
@@ -230,7 +230,7 @@ class Message(Body):
     """Without one, the sender is not asked for input and no history is kept."""
     task_id: OptionalId = None
     context_id: OptionalId = None
-    parts: list[Part] = Field(max_length=MAX_PARTS)
+    parts: list[MessagePart] = Field(max_length=MAX_PARTS)
 
     def view(self) -> Json:
         parts = [part.view() for part in self.parts]

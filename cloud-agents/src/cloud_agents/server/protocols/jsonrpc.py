@@ -18,7 +18,7 @@ RPC_PATHS = ("/", "/a2a", DOCUMENTED_PATH)
 SERVER_ERROR = -32000
 
 Method = Callable[[TaskService, Call, object], Awaitable[Json]]
-Endpoint = Callable[[Request], Awaitable[Response]]
+RouteHandler = Callable[[Request], Awaitable[Response]]
 
 
 def native_methods(service: TaskService) -> dict[str, Method]:
@@ -34,7 +34,7 @@ def native_methods(service: TaskService) -> dict[str, Method]:
     }
 
 
-def jsonrpc_endpoint(service: TaskService, sdk_endpoint: Endpoint) -> Endpoint:
+def jsonrpc_endpoint(service: TaskService, sdk_endpoint: RouteHandler) -> RouteHandler:
     methods = native_methods(service)
 
     async def json_rpc(request: Request) -> Response:

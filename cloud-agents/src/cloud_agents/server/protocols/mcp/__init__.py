@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from cloud_agents.errors import AgentError
 from cloud_agents.lazy import preload
 from cloud_agents.server.card import CardBuilder
-from cloud_agents.server.protocols.mcp.tools import Tool, agent_tools
+from cloud_agents.server.protocols.mcp.tools import McpTool, agent_tools
 from cloud_agents.server.service import OpenEngine, TaskService
 from cloud_agents.settings.groups import ServerSettings
 from cloud_agents.tasks.skill import Agent
@@ -42,7 +42,7 @@ async def serve_stdio(
     agents: Sequence[Agent],
     settings: ServerSettings,
     open_engine: OpenEngine,
-    more_tools: Sequence[Tool] = (),
+    more_tools: Sequence[McpTool] = (),
 ) -> None:
     """For a client that starts the process itself.
 
@@ -62,7 +62,7 @@ async def serve_stdio(
 
 
 async def _load_server(
-    service: TaskService, card: CardBuilder, more_tools: Sequence[Tool] = ()
+    service: TaskService, card: CardBuilder, more_tools: Sequence[McpTool] = ()
 ) -> "ToolServer":
     """Imports the MCP SDK, which is an extra and takes longer to import than all of start-up."""
     await preload("cloud_agents.server.protocols.mcp.server", extra="mcp")

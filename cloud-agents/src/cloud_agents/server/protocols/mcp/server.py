@@ -16,14 +16,14 @@ from starlette.types import Receive, Scope, Send
 from cloud_agents.server.bodies import Json, read_json
 from cloud_agents.server.call import ANONYMOUS, call_of
 from cloud_agents.server.card import base_url
-from cloud_agents.server.protocols.mcp.tools import Invocation, Tool
+from cloud_agents.server.protocols.mcp.tools import Invocation, McpTool
 from cloud_agents.server.service import TaskService
 
 ToolContext = ServerRequestContext[Any, Any]
 
 
 class ToolServer:
-    def __init__(self, service: TaskService, tools: Sequence[Tool], version: str) -> None:
+    def __init__(self, service: TaskService, tools: Sequence[McpTool], version: str) -> None:
         self._service = service
         self._tools = {tool.name: tool for tool in tools}
         self._server: Server[Any] = Server(
@@ -71,7 +71,7 @@ class ToolServer:
         text = types.TextContent(text=json.dumps(result, ensure_ascii=False))
         return types.CallToolResult(content=[text], structured_content=result)
 
-    async def _run(self, tool: Tool, arguments: Json, context: ToolContext) -> Json:
+    async def _run(self, tool: McpTool, arguments: Json, context: ToolContext) -> Json:
         service, steps = self._service, itertools.count(1)
 
         async def progress(step: str) -> None:

@@ -25,7 +25,7 @@ class Invocation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tool:
+class McpTool:
     name: str
     description: str
     input_schema: Json
@@ -40,7 +40,7 @@ class RpcRequest(Body):
     params: dict[str, Any] = {}  # noqa: RUF012
 
 
-def agent_tools(service: TaskService, card: CardBuilder) -> list[Tool]:
+def agent_tools(service: TaskService, card: CardBuilder) -> list[McpTool]:
     methods = native_methods(service)
 
     async def get_card(invocation: Invocation) -> Json:
@@ -64,28 +64,28 @@ def agent_tools(service: TaskService, card: CardBuilder) -> list[Tool]:
     report = rest.TaskReport.model_json_schema()
     return [
         *(_skill_tool(service, skill) for skill in service.agent.skills),
-        Tool(
+        McpTool(
             name="a2a_get_card",
             description="This agent's A2A card: its skills and their schemas.",
             input_schema={"type": "object"},
             read_only=True,
             run=get_card,
         ),
-        Tool(
+        McpTool(
             name="a2a_handle_request",
             description="Answer a JSON-RPC request. `task.create` starts a task without waiting. "
             f"Methods: {', '.join(methods)}.",
             input_schema=RpcRequest.model_json_schema(),
             run=handle_request,
         ),
-        Tool(
+        McpTool(
             name="a2a_list_tasks",
             description="Your tasks and their states, newest first.",
             input_schema=rest.ListParams.model_json_schema(by_alias=False),
             read_only=True,
             run=list_tasks,
         ),
-        Tool(
+        McpTool(
             name="a2a_get_task",
             description="A task's state and progress, and at its end the result.",
             input_schema=task_id,
@@ -93,7 +93,7 @@ def agent_tools(service: TaskService, card: CardBuilder) -> list[Tool]:
             read_only=True,
             run=lambda invocation: rest.status(service, invocation.call, invocation.arguments),
         ),
-        Tool(
+        McpTool(
             name="a2a_cancel_task",
             description="Stop a task, and return it as it ended.",
             input_schema=task_id,
@@ -103,14 +103,14 @@ def agent_tools(service: TaskService, card: CardBuilder) -> list[Tool]:
     ]
 
 
-def _skill_tool(service: TaskService, skill: Skill[Any, Any]) -> Tool:
+def _skill_tool(service: TaskService, skill: Skill[Any, Any]) -> McpTool:
     async def run(invocation: Invocation) -> Json:
         task = await rest.start(service, invocation.call, skill.id, invocation.arguments)
         # The task outlives a client that gives up, and this id is how to find it again.
         await invocation.progress(f"Started {task.id}")
         return rest.result_of(await service.settle(invocation.call, task, invocation.progress))
 
-    return Tool(
+    return McpTool(
         name=skill.id,
         description=skill.description,
         input_schema=skill.input.model_json_schema(),
