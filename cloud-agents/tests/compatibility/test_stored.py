@@ -99,6 +99,7 @@ def test_tasks_that_are_sent_again_know_their_commit_merge_and_comment(shop, mod
         revka.send({"repo_name": REPO_NAME, "issue_number": 3}, id="pushed")
         fixed, merged = result_of(revka.wait("pushed")), result_of(revka.run(merge))
 
+    # The trailer is a digest of the request, so a new input field must stay out of it when unset.
     assert not model.requests, "the commit's trailer no longer identifies its task"
     assert (fixed["pr_number"], fixed["test_status"]) == (4, "passed")
     assert (merged["merge_status"], merged["issue_closed"]) == ("merged", True)
@@ -106,6 +107,7 @@ def test_tasks_that_are_sent_again_know_their_commit_merge_and_comment(shop, mod
     assert git(shop, "for-each-ref", "refs/heads", f"{ITEMS}/1") == refs
 
 
+@pytest.mark.slow
 def test_a_database_keeps_its_results_and_its_unfinished_tasks_finish(shop, release, model):
     file = shop.parent / "tasks.db"
     with closing(sqlite3.connect(file)) as database:
