@@ -24,7 +24,8 @@ def build_agent(agent_id: AgentId, settings: Settings) -> Agent:
     forge, model = open_forge(settings), open_model(settings)
     if agent_id == "coder":
         return build_coder(settings, forge, model, open_sandbox(settings))
-    return build_reviewer(settings, forge, model, open_datastore(settings, google=settings))
+    store = open_datastore(settings, google=settings)
+    return build_reviewer(settings, forge, model, store, github_host=settings.github_host)
 
 
 def open_forge(settings: Settings) -> Forge:

@@ -65,7 +65,7 @@ _TABLES: dict[str, type[_Table]] = {"tests": TestsConfig, "review": ReviewConfig
 class RepoConfig:
     """Each table is checked when it is asked for, so a fault in one does not stop the other agent.
 
-    An unknown table could be a misspelling of either, and is a fault for both.
+    An unknown table could be a misspelling of either, so both agents report it.
     """
 
     def __init__(self, data: bytes = b"") -> None:
@@ -73,7 +73,7 @@ class RepoConfig:
             self._document = tomllib.loads(data.decode("utf-8-sig"))
         except UnicodeDecodeError:
             raise ConfigError(f"{CONFIG_FILE} is not UTF-8: save it in that encoding") from None
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:  # not every fault is a TOMLDecodeError
             raise ConfigError(f"{CONFIG_FILE} is not valid TOML: {error}") from None
 
     @property

@@ -1,4 +1,4 @@
-"""The GitHub forge when GitHub is slow, failing, or says no."""
+"""The GitHub forge when GitHub is slow, failing, or rejects a request."""
 
 import asyncio
 import subprocess
@@ -92,7 +92,7 @@ async def test_a_long_rate_limit_fails_at_once_with_the_way_out(github, repo):
     assert len(github.requests) == 1
 
 
-async def test_waits_for_secondary_limits_add_up_to_the_allowance(github, repo):
+async def test_waits_for_secondary_limits_add_up_to_the_wait_budget(github, repo):
     github.fail("GET", "", 429, times=99, headers={"Retry-After": "1"})
     with pytest.raises(ForgeError, match="GITHUB_RATE_LIMIT_WAIT_SECONDS"):
         async with opened(github_rate_limit_wait_seconds=1):

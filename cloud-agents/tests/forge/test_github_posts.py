@@ -1,4 +1,4 @@
-"""Pull requests, comments and reviews on GitHub, and whose count."""
+"""Pull requests, comments and reviews on GitHub, and which authors are trusted."""
 
 import pytest
 
@@ -50,7 +50,7 @@ async def test_many_outsiders_cost_few_requests_and_hide_no_writer(github, repo,
     comments = await repository.comments(issue.number)
 
     assert [comment.trusted for comment in comments] == [False] * 149 + [True]
-    assert len(github.requests) == 35  # repository, 2 pages, who we are, 30 strangers, the writer
+    assert len(github.requests) == 35  # repository, 2 pages, who we are, 30 outsiders, the writer
 
 
 async def test_our_marker_in_an_untrusted_comment_does_not_suppress_ours(repo, repository):

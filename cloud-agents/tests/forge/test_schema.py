@@ -1,4 +1,4 @@
-"""Holds our requests, and the stand-in's replies, against GitHub's published schemas."""
+"""Checks our requests, and the stand-in's replies, against GitHub's published schemas."""
 
 import json
 import subprocess
@@ -74,7 +74,7 @@ def openapi(tmp_path_factory):
 
 @pytest.fixture
 async def traffic(github):
-    """The forge put through all that it does, refusals included."""
+    """The requests and responses of every forge operation, errors included."""
     repo = github.add_repo(NAME, FILES | {"large": bytes(2**20 + 1)}, default_branch="develop")
     issue = repo.add_issue("Bug")
     repo.add_comment(issue, "Hello")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cloud_agents.agents.reviewer.credentials import credentials_in
+from cloud_agents.agents.reviewer.checks import credentials_in
 from reviewer.reviewing import AWS_KEY, finding, proposal, proposing, review
 from standins.model import call
 
@@ -50,17 +50,17 @@ def test_a_credential_is_found_whole(path, text, value):
         "aws_access_key_id = AKIA" + "IOSFODNN7EXAMPLE",
     ],
 )
-def test_code_about_credentials_is_no_alarm(text):
+def test_code_about_credentials_is_not_reported(text):
     assert list(credentials_in("a.py", text)) == []
 
 
 @pytest.mark.parametrize("word", ["password", 'secret="', "://a:", "BEGIN " + "PRIVATE KEY "])
-def test_a_line_of_bait_does_not_hold_up_the_key_behind_it(word):
+def test_a_key_is_found_after_a_long_line_of_near_matches(word):
     found = credentials_in("a.py", f"{word * 20_000} {AWS_KEY}")
     assert {each.value for each in found} == {AWS_KEY}
 
 
-def test_a_lock_file_of_hashes_is_no_alarm():
+def test_a_lock_file_of_hashes_is_not_reported():
     digests = [hashlib.sha512(str(n).encode()) for n in range(3000)]
     text = "\n".join(
         f'"secret-{n}": "sha512-{base64.b64encode(d.digest()).decode()} sha256:{d.hexdigest()}"'

@@ -62,7 +62,7 @@ async def test_attributes_that_rewrite_the_archive_hide_nothing(model, change):
     assert "$Format:" in model.requests[0].prompt
 
 
-async def test_a_file_that_cannot_be_had_is_unread(github, model, change):
+async def test_a_file_that_cannot_be_fetched_is_unread(github, model, change):
     pull = change({}, {"cart.py": FLOAT_CART, "big.py": "\0\0"})
     github.fail("GET", r"/contents/big\.py", 403, times=9)
     model.respond(proposing())
@@ -183,7 +183,26 @@ async def test_a_broken_config_is_named_and_skips_nothing(model, change):
     model.script(proposal())
     done = await review(change({".cloud-agents.toml": '[review]\nskip = "*"\n'}, {"a.py": "a\n"}))
     assert done.result.coverage.read == ["a.py"]
-    assert "skip: Input should be a valid list" in done.result.summary
+    assert "review.skip: must be a list in square brackets" in done.result.summary
+
+
+@pytest.mark.parametrize(
+    ("config", "warning", "skipped"),
+    [
+        ('[reviewer]\nskip = ["a.py"]\n', "has `reviewer` at its top", []),
+        ('[test]\n[review]\nskip = ["a.py"]\n', "has `test` at its top", ["a.py"]),
+        ('[review]\nskips = ["a.py"]\n', "review.skips: not a known key", []),
+        ('[review]\nskip = ["a.py", "!"]\n', "[review] in .cloud-agents.toml was ignored", []),
+        ("[review\n", "is not valid TOML", []),
+    ],
+)
+async def test_a_fault_in_the_config_is_a_warning(model, change, config, warning, skipped):
+    model.script(proposal())
+    done = await review(change({".cloud-agents.toml": config}, {"a.py": "a\n", "b.py": "b\n"}))
+    assert (done.verdict, done.result.coverage.skipped) == ("approved", skipped)
+    (reported,) = done.detail["warnings"]
+    assert warning in reported
+    assert reported in done.result.summary
 
 
 async def test_a_diff_past_the_limit_is_refused_before_any_model_call(model, change):

@@ -8,9 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cloud_agents.agents.reviewer.change import load_change
-from cloud_agents.agents.reviewer.diff import FileDiff, lines_of
-from cloud_agents.agents.reviewer.pages import paginate
-from cloud_agents.agents.reviewer.rebuild import hunks_between
+from cloud_agents.agents.reviewer.diff import FileDiff, hunks_between, lines_of, paginate
 from cloud_agents.forge.local.forge import LocalRepository
 from cloud_agents.forge.records import ChangedFile
 from cloud_agents.settings import Settings

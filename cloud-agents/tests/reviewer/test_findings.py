@@ -25,7 +25,7 @@ async def test_the_line_is_where_the_quote_is(model, taxed, fields):
     assert (await review(taxed)).places == [("cart.py", 5)]
 
 
-async def test_nits_alone_approve_and_are_not_challenged(model, taxed):
+async def test_nits_alone_approve_and_are_not_double_checked(model, taxed):
     model.script(proposal(finding(severity="Minor")))
     done = await review(taxed)
     assert (done.verdict, len(done.result.findings), len(model.requests)) == ("approved", 1, 1)
@@ -38,7 +38,7 @@ async def test_a_citation_of_no_rule_is_removed(model, taxed):
     assert "no rule Rule 99" in done.detail["dropped"][0]["reason"]
 
 
-async def test_a_finding_that_cannot_be_placed_is_asked_for_again(model, taxed):
+async def test_a_finding_that_cannot_be_located_is_asked_for_again(model, taxed):
     model.script(proposal(INVENTED), proposal(finding(message="Reworded.")), ruling(False))
     done = await review(taxed)
     assert "the quote is not in the file" in model.requests[1].last
@@ -48,7 +48,7 @@ async def test_a_finding_that_cannot_be_placed_is_asked_for_again(model, taxed):
 @pytest.mark.parametrize(
     "second", [proposal(INVENTED), proposal(), proposal(finding(severity="nit")), fail(400)]
 )
-async def test_a_finding_that_is_never_placed_is_no_approval(model, taxed, second):
+async def test_a_finding_that_is_never_located_prevents_approval(model, taxed, second):
     model.script(proposal(INVENTED), second)
     done = await review(taxed)
     assert done.verdict == "needs_changes"
@@ -64,13 +64,13 @@ async def test_a_refuted_finding_is_dropped_with_the_reason(model, taxed):
     assert "def count(items):" in model.requests[1].prompt
 
 
-async def test_a_finding_stands_when_the_second_look_fails(model, taxed):
+async def test_a_finding_is_kept_when_the_refutation_fails(model, taxed):
     model.script(proposal(finding()), fail(400))
     done = await review(taxed)
     assert (done.verdict, done.places) == ("needs_changes", [("cart.py", 5)])
 
 
-async def test_duplicates_merge_into_the_graver_and_other_faults_of_a_line_stay(model, taxed):
+async def test_duplicates_merge_into_the_more_severe_and_other_faults_of_a_line_stay(model, taxed):
     again = finding(severity="nit", message="Floats for money.", quote="* 1.2")
     other = finding(severity="nit", message="Name this rate.", rule="")
     model.script(proposal(again, finding(), other), ruling(False))
@@ -79,7 +79,7 @@ async def test_duplicates_merge_into_the_graver_and_other_faults_of_a_line_stay(
     assert [each["reason"] for each in done.detail["dropped"]] == ["a duplicate"]
 
 
-async def test_a_refuted_finding_does_not_take_a_true_one_on_its_line_with_it(model, taxed):
+async def test_refuting_a_finding_keeps_a_true_one_on_the_same_line(model, taxed):
     def reply(request):
         if is_refutation(request):
             return ruling("Overflows" in request.prompt)
@@ -90,7 +90,7 @@ async def test_a_refuted_finding_does_not_take_a_true_one_on_its_line_with_it(mo
     assert [each["message"] for each in done.detail["findings"]] == ["The total becomes a float."]
 
 
-async def test_a_finding_on_a_link_is_placed(model, change):
+async def test_a_finding_on_a_link_is_located(model, change):
     link = finding(path="latest.py", quote="./cart.py", severity="nit")
     model.script(proposal(link))
     done = await review(change({}, {"latest.py": ("120000", "./cart.py")}))

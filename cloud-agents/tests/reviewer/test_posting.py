@@ -1,5 +1,6 @@
 import pytest
 
+from cloud_agents.agents.reviewer.schemas import ReviewDetail
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.markers import verdict_marker
 from reviewer.reviewing import CART, FLOAT_CART, FLOAT_LINE, finding, proposing, review
@@ -107,7 +108,7 @@ async def test_a_later_review_repeats_nothing_and_names_what_is_fixed(model, sho
     assert taxed.reviews[2].state == "APPROVED"
 
 
-async def test_a_strangers_mark_does_not_silence_the_review(model, shop, taxed):
+async def test_an_untrusted_verdict_marker_does_not_suppress_the_review(model, shop, taxed):
     shop.add_review(taxed, "commented", verdict_marker("needs_changes"), author="stranger")
     model.respond(proposing(finding()))
     assert (await review(taxed, post=True)).detail["posted"]["new"]
@@ -129,3 +130,14 @@ async def test_a_review_that_could_not_be_posted_fails_and_gives_its_verdict(git
     model.respond(proposing())
     with pytest.raises(AgentError, match=r"\(approved\) was not posted.*Pull requests: write"):
         await review(taxed, post=True, github_token=token)
+
+
+async def test_the_detail_round_trips_through_its_model_and_has_posted_only_when_asked(
+    model, taxed
+):
+    model.respond(proposing(finding()))
+    unposted, posted = await review(taxed), await review(taxed, post=True)
+    assert posted.detail.keys() - unposted.detail.keys() == {"posted"}
+    detail = ReviewDetail.model_validate(posted.detail | {"later": 1})
+    assert (detail.findings[0].rule, detail.posted.new) == ("bundled#1", True)
+    assert detail.model_dump() == posted.detail | {"later": 1}

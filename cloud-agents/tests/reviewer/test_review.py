@@ -63,7 +63,7 @@ async def test_a_push_in_mid_review_changes_nothing_that_is_read(github, model, 
     assert not any("pushed = 1" in request.text for request in model.requests)
 
 
-async def test_a_pull_request_that_cannot_be_fetched_is_no_verdict(model, taxed):
+async def test_a_pull_request_that_cannot_be_fetched_gives_no_verdict(model, taxed):
     with pytest.raises(AgentError, match="acme/gone"):
         await review(taxed, repo_name="acme/gone")
 
@@ -142,7 +142,7 @@ async def test_a_local_branch_is_reviewed_the_same_way(model, tmp_path):
     assert done.detail["posted"]["new"]
 
 
-def test_a_link_in_prose_stands_for_a_review_that_posts_nothing():
+def test_a_link_in_text_requests_a_review_that_posts_nothing():
     (skill,) = build_agent("reviewer", Settings()).skills
     prose = "Please review and post on https://github.com/acme/shop/pull/57/files."
     assert skill.from_prose(prose) == {"repo_name": "acme/shop", "pr_number": 57}

@@ -28,7 +28,7 @@ LARGE_PATCH_LINES = 20_000
 
 
 class Bare:
-    """Refs are never packed, so they are read as files. Answers about commits are kept."""
+    """Refs are never packed, so they are read as files. Queries about commits are cached."""
 
     def __init__(self, path, default_branch):
         self.path = path
@@ -47,7 +47,7 @@ class Bare:
         return None if done.returncode else done.stdout
 
     def _ask(self, *args):
-        """Only for questions that name commits by id. None where git says no."""
+        """Only for queries that name commits by id. None if git fails."""
         output = self.run(*args, check=False)
         return None if output is None else output.decode(errors="replace").removesuffix("\n")
 

@@ -31,13 +31,13 @@ def invalid(resource, message):
 
 @dataclass
 class Account:
-    """Whom a token speaks for."""
+    """The account that a token belongs to."""
 
     login: str
     lacks: set = field(default_factory=set)
     """Permissions that the token was not given, such as `contents:write`."""
     only: str | None = None
-    """The one repository that it is good for."""
+    """The one repository that it is limited to."""
     expires_at: float = float("inf")
 
 

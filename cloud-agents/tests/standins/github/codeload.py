@@ -1,4 +1,4 @@
-"""The other origin, to which GitHub sends those who ask for an archive."""
+"""The separate host to which GitHub redirects archive downloads."""
 
 import secrets
 

@@ -81,11 +81,11 @@ class Repo:
         self.lock = threading.RLock()
         self.issues, self.pulls, self.checks = {}, {}, []
         self.collaborators = {MAINTAINER: "write"}
-        """Login to admin, write or read. Anyone else is a stranger."""
+        """Login to admin, write or read. Anyone else has no role."""
         self.has_drafts = True
         self.listed_entries = 100_000
         self.merge_rule = None
-        """The words of a branch rule that forbids merging."""
+        """The message of a branch rule that forbids merging."""
         self._forks = set()
 
     def _ref(self, branch):
@@ -174,7 +174,7 @@ class Repo:
         return comment
 
     def add_check(self, ref, name, conclusion="success", summary="", status=False):
-        """On a commit or a branch's head. Set the answer's `conclusion` later to finish it."""
+        """On a commit or a branch's head. Set the result's `conclusion` later to finish it."""
         check = Check(next(self._ids), self.head(ref) or ref, name, conclusion, summary, status)
         self.checks.append(check)
         return check

@@ -1,4 +1,4 @@
-"""Who may ask what, how often, and the faults that a test asks for."""
+"""The server: authentication, permissions, rate limits and injected faults."""
 
 import base64
 import inspect
@@ -55,7 +55,7 @@ class GitHubStandIn(StandIn):
 
     @property
     def env(self):
-        """Also cuts the pauses that only the real GitHub needs."""
+        """Also shortens the pauses that only the real GitHub needs."""
         return {
             "GITHUB_API_URL": self.url,
             "GITHUB_TOKEN": self.token,
@@ -71,14 +71,14 @@ class GitHubStandIn(StandIn):
         return repo
 
     def rename(self, repo, name):
-        """The old name goes on to redirect."""
+        """The old name keeps redirecting."""
         self.repos[name.lower()], repo.name = repo, name
 
     def repo_by_id(self, number):
         return next((repo for repo in list(self.repos.values()) if repo.id == int(number)), None)
 
     def add_token(self, login, lacks=(), **limits):
-        """Shaped like none of GitHub's, so that only knowing it can redact it."""
+        """Matches no GitHub token pattern, so it is redacted only if its value is known."""
         token = f"stand-in-{secrets.token_hex(16)}"
         self.accounts[token] = Account(login, set(lacks), **limits)
         return token

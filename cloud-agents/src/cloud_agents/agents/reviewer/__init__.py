@@ -1,1 +1,1 @@
-"""The Reviewer: judges a pull request against numbered conventions."""
+"""The Reviewer agent. Start with `review.py`: read, judge, check, post."""

@@ -10,12 +10,17 @@ from cloud_agents.forge.protocol import Forge
 from cloud_agents.forge.references import find_link
 from cloud_agents.lazy import preload
 from cloud_agents.llm.model import Model
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import ReviewerSettings
 from cloud_agents.tasks.skill import Agent, Skill, TaskContext
 
 
 def build_reviewer(
-    settings: Settings, forge: Forge, model: Model, store: DataStore | None
+    settings: ReviewerSettings,
+    forge: Forge,
+    model: Model,
+    store: DataStore | None,
+    *,
+    github_host: str | None,
 ) -> Agent:
     async def run(request: ReviewRequest, context: TaskContext) -> ReviewResult:
         await model.check()
@@ -43,7 +48,7 @@ def build_reviewer(
         uses_model=True,
         resource=lambda request: request.repo_name,
         lock=_lock,
-        from_prose=partial(_from_link, host=settings.github_host),
+        from_prose=partial(_from_link, host=github_host),
     )
     return Agent(
         id="reviewer",
@@ -51,17 +56,17 @@ def build_reviewer(
         description="Judges a pull request against numbered conventions, with checked findings.",
         skills=(skill,),
         concurrency=16,
-        validation_context=settings.github_host,
+        validation_context=github_host,
     )
 
 
 async def _lock(request: ReviewRequest) -> str:
-    """Reviews that post take turns, so that each sees what the last one said."""
+    """Reviews that post run one at a time, so that each sees the previous one."""
     if request.post:
         return f"review:{request.repo_name.lower()}#{request.pr_number}"
     return f"review:{uuid4()}"
 
 
-def _from_link(prose: str, host: str | None) -> dict[str, Any] | None:
-    link = find_link(prose, "pull", host)
+def _from_link(text: str, host: str | None) -> dict[str, Any] | None:
+    link = find_link(text, "pull", host)
     return {"repo_name": link.repo_name, "pr_number": link.number} if link else None

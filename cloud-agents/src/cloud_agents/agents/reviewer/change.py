@@ -1,56 +1,61 @@
-"""Gathers what a review is about: the whole diff, and the base's word on how to judge it."""
+"""Reads a pull request: its whole diff, and the base commit's rules and configuration."""
 
 import asyncio
 import codecs
+import hashlib
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from cloud_agents.agents.reviewer.attributes import ATTRIBUTES
-from cloud_agents.agents.reviewer.diff import FileDiff, lines_of, parse_hunks
-from cloud_agents.agents.reviewer.policy import CONFIG, Policy, has_binary_name, is_binary
-from cloud_agents.agents.reviewer.rebuild import hunks_between
-from cloud_agents.agents.reviewer.tree import Tree
+from cloud_agents.agents.reviewer.diff import FileDiff, hunks_between, lines_of, parse_hunks
+from cloud_agents.agents.reviewer.policy import ATTRIBUTES, ReviewPolicy, has_binary_name, is_binary
 from cloud_agents.conventions.rulebook import Rulebook
 from cloud_agents.conventions.rules import folders_above, rule_files_for
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import ForgeError, Repository
-from cloud_agents.forge.records import ChangedFile, PullRequest
-from cloud_agents.settings import Settings
+from cloud_agents.forge.records import ChangedFile, Listing, PullRequest, Snapshot
+from cloud_agents.repo_config import CONFIG_FILE
+from cloud_agents.settings.groups import ReviewerSettings
+
+log = logging.getLogger(__name__)
 
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 @dataclass(frozen=True)
-class Change:
+class PullRequestChange:
     pull: PullRequest
     files: dict[str, FileDiff]
     unlisted: int
-    head: Tree
-    policy: Policy
+    head: "CommitFiles"
+    policy: ReviewPolicy
     rulebook: Rulebook
 
 
-async def load_change(repo: Repository, number: int, settings: Settings) -> Change:
+async def load_change(
+    repo: Repository, number: int, settings: ReviewerSettings
+) -> PullRequestChange:
     pull = await repo.pull_request(number)
     changes = await repo.changes(pull)
     pull = replace(pull, head_sha=changes.head_sha)
     commits = (pull.base_sha, changes.merge_base, pull.head_sha)
-    trees = {sha: Tree(repo, sha, settings.review_snapshot_bytes) for sha in commits}
+    trees = {sha: CommitFiles(repo, sha, settings.review_snapshot_bytes) for sha in commits}
     base, start, head = (trees[sha] for sha in commits)
 
     paths = [change.path for change in changes.files]
     rule_files = rule_files_for(paths)
-    wanted = [*rule_files, CONFIG, *(up + ATTRIBUTES for up in ["", *folders_above(paths)])]
+    wanted = [*rule_files, CONFIG_FILE, *(up + ATTRIBUTES for up in ["", *folders_above(paths)])]
     found = await base.find(wanted)
     at_base = (await base.snapshot()).files
 
-    def read_base() -> tuple[Policy, Rulebook, list[FileDiff]]:
-        policy = Policy.read(found, settings.review_skip)
+    def read_base() -> tuple[ReviewPolicy, Rulebook, list[FileDiff]]:
+        policy = ReviewPolicy.read(found, settings.review_skip)
         files = [
             FileDiff(c, skipped=policy.reason_to_skip(c, at_base.get(c.previous_path or c.path)))
             for c in changes.files
         ]
-        _refuse_past(settings, sum(len(f.change.patch or "") for f in files if not f.skipped))
+        _check_size(settings, sum(len(f.change.patch or "") for f in files if not f.skipped))
         for file in files:
             hunks = parse_hunks(file.change)
             file.hunks, file.rebuilt = hunks or [], hunks is None
@@ -60,21 +65,75 @@ async def load_change(repo: Repository, number: int, settings: Settings) -> Chan
     size = 0
     for file in files:
         if file.rebuilt:
-            await _rebuild(file, start, head)
+            await _rebuild_hunks(file, start, head)
         size += 0 if file.skipped else sum(len(line.text) + 2 for line in file.lines())
-        _refuse_past(settings, size)
-    return Change(pull, {f.path: f for f in files}, changes.unlisted, head, policy, rulebook)
+        _check_size(settings, size)
+    return PullRequestChange(
+        pull, {f.path: f for f in files}, changes.unlisted, head, policy, rulebook
+    )
 
 
-def _refuse_past(settings: Settings, size: int) -> None:
+class CommitFiles:
+    """A commit's files. Fetches its archive on first use, and any file that the archive lacks."""
+
+    def __init__(self, repo: Repository, sha: str, max_bytes: int) -> None:
+        self.sha = sha
+        self._repo = repo
+        self._max_bytes = max_bytes
+        self._snapshot: Snapshot | None = None
+        self._listing: Listing | None = None
+        self._lock = asyncio.Lock()
+        self._fetched: dict[str, bytes | None] = {}
+
+    async def snapshot(self) -> Snapshot:
+        async with self._lock:
+            if self._snapshot is None:
+                try:
+                    self._snapshot = await self._repo.snapshot(self.sha, max_bytes=self._max_bytes)
+                except ForgeError as error:
+                    log.warning("Reading %s one file at a time: %s", self.sha[:12], error)
+                    self._snapshot = Snapshot({}, complete=False)
+        return self._snapshot
+
+    async def listing(self) -> Listing:
+        async with self._lock:
+            self._listing = self._listing or await self._repo.listing(self.sha)
+        return self._listing
+
+    async def read(self, path: str) -> bytes | None:
+        content = (await self.snapshot()).files.get(path)
+        return await self._fetch_one(path) if content is None else content
+
+    async def read_exactly(self, path: str) -> bytes | None:
+        """The bytes that git stores. An archive holds no links, and attributes can alter it."""
+        listing = await self.listing()
+        if path not in listing.ids:
+            return None if listing.complete else await self._fetch_one(path)
+        content = (await self.snapshot()).files.get(path)
+        if content is not None and _is_blob(content, listing.ids[path]):
+            return content
+        return await self._fetch_one(path)
+
+    async def find(self, paths: Iterable[str]) -> dict[str, bytes]:
+        """The content of each path that exists."""
+        contents = {path: await self.read_exactly(path) for path in paths}
+        return {path: content for path, content in contents.items() if content is not None}
+
+    async def _fetch_one(self, path: str) -> bytes | None:
+        if path not in self._fetched:
+            self._fetched[path] = await self._repo.read_file(self.sha, path)
+        return self._fetched[path]
+
+
+def _check_size(settings: ReviewerSettings, size: int) -> None:
     if size > settings.review_max_chars:
         raise AgentError(
             f"The diff is over {settings.review_max_chars:,} characters: split the pull request, "
-            f"skip files under [review] in {CONFIG}, or raise REVIEW_MAX_CHARS"
+            f"skip files under [review] in {CONFIG_FILE}, or raise REVIEW_MAX_CHARS"
         )
 
 
-async def _rebuild(file: FileDiff, start: Tree, head: Tree) -> None:
+async def _rebuild_hunks(file: FileDiff, start: CommitFiles, head: CommitFiles) -> None:
     try:
         old, new = await _versions(file.change, start, head)
     except ForgeError as error:
@@ -83,19 +142,23 @@ async def _rebuild(file: FileDiff, start: Tree, head: Tree) -> None:
     if old == new:
         return
     # git calls a file binary for one NUL byte, which source code can have, and all UTF-16 has.
-    was_data = _is_opaque(old) and not old.startswith(_UTF_16) and _keeps_its_type(file.change)
+    was_data = (
+        _is_binary_non_utf8(old) and not old.startswith(_UTF_16) and _keeps_extension(file.change)
+    )
     if is_binary(new or old) and (was_data or has_binary_name(file.path)):
         file.skipped = file.skipped or "binary"
-    elif _is_opaque(new) and not file.skipped:
+    elif _is_binary_non_utf8(new) and not file.skipped:
         file.unread = (
-            f"binary, but not by its name: save it as UTF-8, or list it under skip in {CONFIG}"
+            f"binary, but not by its name: save it as UTF-8, or list it under skip in {CONFIG_FILE}"
         )
     else:
-        before = [] if _is_opaque(old) else lines_of(old)
+        before = [] if _is_binary_non_utf8(old) else lines_of(old)
         file.hunks = await asyncio.to_thread(hunks_between, before, lines_of(new))
 
 
-async def _versions(change: ChangedFile, start: Tree, head: Tree) -> tuple[bytes, bytes]:
+async def _versions(
+    change: ChangedFile, start: CommitFiles, head: CommitFiles
+) -> tuple[bytes, bytes]:
     old_path = change.previous_path or change.path
     if change.status in ("modified", "renamed"):
         before = (await start.listing()).ids.get(old_path)
@@ -108,11 +171,16 @@ async def _versions(change: ChangedFile, start: Tree, head: Tree) -> tuple[bytes
     return old, new
 
 
-def _keeps_its_type(change: ChangedFile) -> bool:
+def _keeps_extension(change: ChangedFile) -> bool:
     names = (change.previous_path or change.path, change.path)
     return len({PurePosixPath(name).suffix for name in names}) == 1
 
 
-def _is_opaque(content: bytes) -> bool:
-    """Binary to git, and not UTF-8 either."""
+def _is_binary_non_utf8(content: bytes) -> bool:
     return is_binary(content) and "\N{REPLACEMENT CHARACTER}" in content.decode(errors="replace")
+
+
+def _is_blob(content: bytes, object_id: str) -> bool:
+    hashed = hashlib.new("sha1" if len(object_id) == 40 else "sha256", b"blob %d\0" % len(content))
+    hashed.update(content)
+    return hashed.hexdigest() == object_id

@@ -1,17 +1,30 @@
-"""A changed file's lines, with their numbers."""
+"""A file's diff: parsed from a patch, split into pages for the model, or rebuilt if missing."""
 
-from collections.abc import Iterator
+import json
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from io import StringIO
+from itertools import groupby
 from typing import NamedTuple
 
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchSet
 
 from cloud_agents.forge.records import ChangedFile
+from cloud_agents.text import truncate
+
+_PATH_CHARS = 300
+_CONTEXT_LINES = 3
+
+# difflib's time grows with the square of its input or worse, so it gets only the short ranges
+# between lines that occur once in each version. A longer range is shown as replaced whole.
+_MAX_DIFFLIB_LINES = 200
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     sign: str
     """`+`, `-` or a space."""
     number: int
@@ -19,7 +32,7 @@ class Line(NamedTuple):
     text: str
 
 
-Hunk = list[Line]
+Hunk = list[DiffLine]
 
 
 @dataclass
@@ -27,7 +40,7 @@ class FileDiff:
     change: ChangedFile
     hunks: list[Hunk] = field(default_factory=list)
     rebuilt: bool = False
-    """The forge shows no hunks for this file, so it takes no inline comment."""
+    """The forge shows no hunks for this file, so it accepts no inline comment."""
     skipped: str | None = None
     """Why the model is not to read it."""
     unread: str | None = None
@@ -37,7 +50,7 @@ class FileDiff:
     def path(self) -> str:
         return self.change.path
 
-    def lines(self, signs: str = "+- ") -> Iterator[Line]:
+    def lines(self, signs: str = "+- ") -> Iterator[DiffLine]:
         return (line for hunk in self.hunks for line in hunk if line.sign in signs)
 
     def shows(self, first: int, last: int) -> bool:
@@ -62,7 +75,7 @@ def parse_hunks(change: ChangedFile) -> list[Hunk] | None:
         for line in hunk:
             if line.is_added or line.is_removed or line.is_context:
                 text = line.value.removesuffix("\n").removesuffix("\r")
-                lines.append(Line(line.line_type, number, text))
+                lines.append(DiffLine(line.line_type, number, text))
                 number += not line.is_removed
         hunks.append(lines)
     changed = sum(line.sign != " " for hunk in hunks for line in hunk)
@@ -73,3 +86,130 @@ def lines_of(content: bytes) -> list[str]:
     """As git counts them: only a line feed ends one."""
     text = content.decode(errors="replace")
     return text.removesuffix("\n").split("\n") if text else []
+
+
+@dataclass
+class DiffPage:
+    """The part of the diff that goes in one prompt, with numbered lines."""
+
+    paths: list[str] = field(default_factory=list)
+    text: str = ""
+
+
+def paginate(files: Iterable[FileDiff], limit: int, mask: Callable[[str], str]) -> list[DiffPage]:
+    """A file or hunk is split only if it is longer than a page, and nothing is left out."""
+    pages: list[DiffPage] = []
+    for file in files:
+        for section in sections(file, limit, mask):
+            if not pages or len(pages[-1].text) + len(section) > limit:
+                pages.append(DiffPage())
+            pages[-1].text += section
+            pages[-1].paths.append(file.path)
+    return pages
+
+
+def sections(file: FileDiff, limit: int, mask: Callable[[str], str]) -> Iterator[str]:
+    """The file's diff, in parts of at most `limit` characters that each start with its name."""
+    title = f"### {describe(file)}\n"
+    max_chars = limit - len(title)
+    hunks = (
+        part
+        for hunk in file.hunks
+        for part in _pack(
+            ["@@\n", *(r for line in hunk for r in _rows(line, max_chars, mask))], max_chars
+        )
+    )
+    for body in list(_pack(hunks, max_chars)) or ["(no line changes)\n"]:
+        yield title + body
+
+
+def describe(file: FileDiff) -> str:
+    change = file.change
+    status = (
+        f"renamed from {_display_path(change.previous_path)}"
+        if change.previous_path
+        else change.status
+    )
+    return f"{_display_path(file.path)} ({status})"
+
+
+def _display_path(path: str) -> str:
+    """A path may hold a line break, and must not look like a line of the diff."""
+    return truncate(path if path.isprintable() else json.dumps(path), _PATH_CHARS)
+
+
+def _rows(line: DiffLine, max_chars: int, mask: Callable[[str], str]) -> Iterator[str]:
+    gutter = "- " if line.sign == "-" else f"{line.number}{line.sign} "
+    text, width = mask(line.text), max_chars - len(gutter) - len("@@\n\n")
+    for start in range(0, len(text) or 1, width):
+        yield f"{gutter}{text[start : start + width]}\n"
+
+
+def _pack(pieces: Iterable[str], max_chars: int) -> Iterator[str]:
+    batch: list[str] = []
+    size = 0
+    for piece in pieces:
+        if batch and size + len(piece) > max_chars:
+            yield "".join(batch)
+            batch, size = [], 0
+        batch.append(piece)
+        size += len(piece)
+    if batch:
+        yield "".join(batch)
+
+
+def hunks_between(old: list[str], new: list[str]) -> list[Hunk]:
+    """Rebuilds the hunks that a forge left out, from the two versions of a file."""
+    lines, at_old, at_new = [], 0, 0
+    for i, j in [*_unchanged_lines(old, new), (len(old), len(new))]:
+        lines += [DiffLine("-", at_new + 1, text.removesuffix("\r")) for text in old[at_old:i]]
+        lines += [DiffLine("+", n + 1, new[n].removesuffix("\r")) for n in range(at_new, j)]
+        lines += [DiffLine(" ", j + 1, text.removesuffix("\r")) for text in new[j : j + 1]]
+        at_old, at_new = i + 1, j + 1
+
+    def near_a_change(index: int) -> bool:
+        around = lines[max(index - _CONTEXT_LINES, 0) : index + _CONTEXT_LINES + 1]
+        return any(line.sign != " " for line in around)
+
+    runs = groupby(range(len(lines)), near_a_change)
+    return [[lines[index] for index in run] for shown, run in runs if shown]
+
+
+def _unchanged_lines(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
+    """The positions, in both versions, of the lines that did not change."""
+    at_old = at_new = 0
+    for i, j in [*_anchors(old, new), (len(old), len(new))]:
+        yield from ((at_old + a, at_new + b) for a, b in _match_range(old[at_old:i], new[at_new:j]))
+        if i < len(old):
+            yield i, j
+        at_old, at_new = i + 1, j + 1
+
+
+def _match_range(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
+    shortest = min(len(old), len(new))
+    head = next((n for n in range(shortest) if old[n] != new[n]), shortest)
+    tail = next((n for n in range(shortest - head) if old[~n] != new[~n]), shortest - head)
+    yield from ((n, n) for n in range(head))
+    a, b = old[head : len(old) - tail], new[head : len(new) - tail]
+    if a and b and max(len(a), len(b)) <= _MAX_DIFFLIB_LINES:
+        for i, j, size in SequenceMatcher(None, a, b).get_matching_blocks():
+            yield from ((head + i + n, head + j + n) for n in range(size))
+    yield from ((len(old) - n, len(new) - n) for n in range(tail, 0, -1))
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """The longest run of lines that are unique in both versions and in the same order."""
+    in_old, in_new = Counter(old), Counter(new)
+    position = {text: j for j, text in enumerate(new) if in_new[text] == in_old[text] == 1}
+    pairs = [(i, position[text]) for i, text in enumerate(old) if text in position]
+    ends: list[int] = []
+    lengths = []
+    for _, j in pairs:
+        length = bisect_left(ends, j)
+        ends[length : length + 1] = [j]
+        lengths.append(length)
+    run: list[tuple[int, int]] = []
+    for pair, length in zip(reversed(pairs), reversed(lengths), strict=True):
+        if length == len(ends) - len(run) - 1:
+            run.append(pair)
+    return run[::-1]

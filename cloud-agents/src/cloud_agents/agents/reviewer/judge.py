@@ -1,85 +1,86 @@
-"""All that is asked of the model: to read a page, and to try to refute a finding."""
+"""The model's two jobs: to review a page of the diff, and to try to refute a finding."""
 
 import asyncio
 from dataclasses import dataclass, field
 from importlib.resources import files
 
-from cloud_agents.agents.reviewer.answers import (
+from cloud_agents.agents.reviewer.diff import FileDiff, sections
+from cloud_agents.agents.reviewer.findings import (
     BriefRuling,
+    Finding,
     Proposal,
-    Proposed,
+    ProposedFinding,
     Ruling,
     brief_proposal,
 )
-from cloud_agents.agents.reviewer.diff import FileDiff
-from cloud_agents.agents.reviewer.finding import Finding
-from cloud_agents.agents.reviewer.pages import sections
-from cloud_agents.agents.reviewer.placing import Misplaced
+from cloud_agents.agents.reviewer.locator import FindingLocator, NotLocated
 from cloud_agents.agents.reviewer.schemas import DroppedFinding
-from cloud_agents.agents.reviewer.tools import Tools, numbered
+from cloud_agents.agents.reviewer.tools import ReviewTools, numbered
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.llm.model import Chat, Model, ModelError
-from cloud_agents.settings import Settings
 from cloud_agents.tasks.skill import TaskContext
 from cloud_agents.text import truncate
 
-_FINDINGS_A_PAGE = 30
+_MAX_FINDINGS_PER_PAGE = 30
 _MARGIN = 30
-_PROSE_CHARS = 400
+_TEXT_CHARS = 400
 
 
 @dataclass
-class Reading:
-    """What came of one page."""
+class PageResult:
+    """The outcome of reviewing one page."""
 
     summary: str = ""
     findings: list[Finding] = field(default_factory=list)
     dropped: list[DroppedFinding] = field(default_factory=list)
-    unplaced: list[DroppedFinding] = field(default_factory=list)
-    """Blocking findings that were never placed. They keep the change from being approved."""
+    unlocated: list[DroppedFinding] = field(default_factory=list)
+    """Blocking findings that could not be located. They prevent approval."""
     failure: ModelError | None = None
 
 
 class Judge:
     def __init__(
-        self, model: Model, tools: Tools, context: TaskContext, settings: Settings
+        self, model: Model, tools: ReviewTools, context: TaskContext, concurrency: int
     ) -> None:
         self._model = model
         self._tools = tools
-        self._code = tools.code
+        self._head = tools.head
+        self._locator = FindingLocator(tools.head)
         self._context = context
-        self._with_tools = settings.model_tools
-        self._ruling: type[Ruling] = Ruling if settings.model_tools else BriefRuling
-        self._turns = asyncio.Semaphore(settings.review_concurrency)
+        self._with_tools = model.supports_tools
+        self._ruling: type[Ruling] = Ruling if model.supports_tools else BriefRuling
+        self._slots = asyncio.Semaphore(concurrency)
 
-    async def read(self, number: int) -> Reading:
-        async with self._turns:
-            chat, reading = self._chat("review"), Reading()
+    async def review_page(self, number: int) -> PageResult:
+        async with self._slots:
+            chat, result = self._chat("review"), PageResult()
             paths = self._tools.pages[number - 1].paths
-            shape = Proposal if self._with_tools else brief_proposal(paths)
+            schema = Proposal if self._with_tools else brief_proposal(paths)
             try:
-                proposal = await chat.ask(await self._page_prompt(number), shape)
+                proposal = await chat.ask(await self._page_prompt(number), schema)
             except ModelError as error:
-                return Reading(failure=error)
-            reading.summary = self._prose(proposal.summary)
-            if misplaced := await self._place(proposal, reading):
-                await self._ask_again(chat, shape, misplaced, reading)
+                return PageResult(failure=error)
+            result.summary = self._clean(proposal.summary)
+            if unlocated := await self._locate(proposal, result):
+                await self._ask_again(chat, schema, unlocated, result)
         self._context.progress(f"Read page {number} of {len(self._tools.pages)}")
-        return reading
+        return result
 
     async def refute(self, finding: Finding) -> DroppedFinding | None:
         """Why the finding is wrong, if it is. Raises `ModelError` where there is no answer."""
-        async with self._turns:
-            ruling = await self._chat("refute").ask(await self._case(finding), self._ruling)
+        async with self._slots:
+            ruling = await self._chat("refute").ask(
+                await self._refutation_prompt(finding), self._ruling
+            )
         if ruling.code_is == "faulty":
             return None
-        return finding.dropped(f"refuted: {self._prose(ruling.reason)}")
+        return finding.dropped(f"refuted: {self._clean(ruling.reason)}")
 
     def _chat(self, name: str) -> Chat:
         if not self._with_tools:
             return self._model.chat(name, _prompt(name), self._context)
         instruction = _prompt(name) + _prompt("tools")
-        return self._model.chat(name, instruction, self._context, self._tools.offered())
+        return self._model.chat(name, instruction, self._context, self._tools.for_model())
 
     async def _page_prompt(self, number: int) -> str:
         tools = self._tools
@@ -90,83 +91,87 @@ class Judge:
             f"## Diff, page {number} of {len(tools.pages)}\n{diff}"
         )
 
-    async def _place(self, proposal: Proposal, reading: Reading) -> list[tuple[Proposed, str]]:
-        """Adds what can be placed to the reading, and returns the rest with the reasons."""
-        misplaced = []
-        gravest_first = sorted(proposal.findings, key=lambda f: f.severity != "blocking")
-        for proposed in gravest_first[:_FINDINGS_A_PAGE]:
+    async def _locate(
+        self, proposal: Proposal, result: PageResult
+    ) -> list[tuple[ProposedFinding, str]]:
+        """Adds the findings that it can locate, and returns the rest with the reasons."""
+        unlocated = []
+        blocking_first = sorted(proposal.findings, key=lambda f: f.severity != "blocking")
+        for proposed in blocking_first[:_MAX_FINDINGS_PER_PAGE]:
             try:
-                finding = await self._code.place(proposed)
-            except Misplaced as why:
-                misplaced.append((proposed, str(why)))
+                finding = await self._locator.locate(proposed)
+            except NotLocated as why:
+                unlocated.append((proposed, str(why)))
                 continue
-            reading.findings.append(finding)
+            result.findings.append(finding)
             if proposed.rule.strip() and not finding.rule:
-                reason = f"only its citation: no rule {self._prose(proposed.rule)} applies here"
-                reading.dropped.append(self._dropped(proposed, reason))
-        for proposed in gravest_first[_FINDINGS_A_PAGE:]:
-            self._lose(proposed, f"past {_FINDINGS_A_PAGE} findings on one page", reading)
-        return misplaced
+                reason = f"only its citation: no rule {self._clean(proposed.rule)} applies here"
+                result.dropped.append(self._dropped(proposed, reason))
+        for proposed in blocking_first[_MAX_FINDINGS_PER_PAGE:]:
+            self._discard(proposed, f"past {_MAX_FINDINGS_PER_PAGE} findings on one page", result)
+        return unlocated
 
     async def _ask_again(
         self,
         chat: Chat,
-        shape: type[Proposal],
-        misplaced: list[tuple[Proposed, str]],
-        reading: Reading,
+        schema: type[Proposal],
+        unlocated: list[tuple[ProposedFinding, str]],
+        result: PageResult,
     ) -> None:
-        listing = "\n".join(f"- {p.path}:{p.line} ({why}): {p.message}" for p, why in misplaced)
-        before = list(reading.findings)
+        listing = "\n".join(f"- {p.path}:{p.line} ({why}): {p.message}" for p, why in unlocated)
+        before = list(result.findings)
         try:
-            again = await chat.ask(_prompt("misplaced") + self._code.mask(listing), shape)
-            await self._place(again, reading)
+            again = await chat.ask(_prompt("not_located") + self._head.mask(listing), schema)
+            await self._locate(again, result)
         except ModelError as error:
-            misplaced = [(p, f"{why}, and asking again failed: {error}") for p, why in misplaced]
-        # A reworded finding cannot be told from another, so they are counted. One that was
-        # already placed, or that has become a nit, does not make up for a blocking one.
-        new = [f for f in reading.findings[len(before) :] if not any(map(f.repeats, before))]
+            unlocated = [(p, f"{why}, and asking again failed: {error}") for p, why in unlocated]
+        # A reworded finding cannot be recognised, so they are matched by count. One that
+        # was already located, or that has become a nit, does not make up for a blocking one.
+        new = [f for f in result.findings[len(before) :] if not any(map(f.duplicates, before))]
         wording = {finding.message for finding in new}
-        for proposed, why in sorted(misplaced, key=lambda pair: pair[0].message not in wording):
+        for proposed, why in sorted(unlocated, key=lambda pair: pair[0].message not in wording):
             if match := next((f for f in new if f.severity == proposed.severity), None):
                 new.remove(match)
             else:
-                self._lose(proposed, why, reading)
+                self._discard(proposed, why, result)
 
-    def _lose(self, proposed: Proposed, reason: str, reading: Reading) -> None:
-        lost = reading.unplaced if proposed.severity == "blocking" else reading.dropped
-        lost.append(self._dropped(proposed, reason))
+    def _discard(self, proposed: ProposedFinding, reason: str, result: PageResult) -> None:
+        target = result.unlocated if proposed.severity == "blocking" else result.dropped
+        target.append(self._dropped(proposed, reason))
 
-    def _dropped(self, proposed: Proposed, reason: str) -> DroppedFinding:
+    def _dropped(self, proposed: ProposedFinding, reason: str) -> DroppedFinding:
         return DroppedFinding(
-            path=self._prose(proposed.path),
+            path=self._clean(proposed.path),
             line=proposed.line,
-            message=self._prose(proposed.message),
+            message=self._clean(proposed.message),
             reason=reason,
         )
 
-    def _prose(self, text: str) -> str:
-        return truncate(" ".join(self._code.mask(text).split()), _PROSE_CHARS)
+    def _clean(self, text: str) -> str:
+        return truncate(" ".join(self._head.mask(text).split()), _TEXT_CHARS)
 
-    async def _case(self, finding: Finding) -> str:
-        room = self._tools.page_chars // 3
+    async def _refutation_prompt(self, finding: Finding) -> str:
+        max_chars = self._tools.page_chars // 3
         parts = [
             await self._tools.github_get_pr(),
             f"## Finding\n{finding.path}:{finding.line}: {finding.message}\n{finding.quote}",
         ]
         if finding.rule:
-            parts.append(f"## Rule\n{truncate(finding.rule.text, room)}")
+            parts.append(f"## Rule\n{truncate(finding.rule.text, max_chars)}")
         try:
-            source = await self._code.source(finding.path)
+            source = await self._head.source(finding.path)
         except ForgeError:
             source = None  # the hunk below is then all the code there is
         if source:
             rows = map(numbered, source.around(finding.line, finding.end_line, _MARGIN))
-            parts.append("## Code\n" + truncate("\n".join(rows), room))
-        if file := self._code.change.files.get(finding.path):
+            parts.append("## Code\n" + truncate("\n".join(rows), max_chars))
+        if file := self._head.change.files.get(finding.path):
             near = [line for line in file.lines() if abs(line.number - finding.line) <= _MARGIN]
             excerpt = FileDiff(file.change, [near] if near else [])
-            parts.append("## Change\n" + next(sections(excerpt, max(room, 1_000), self._code.mask)))
-        return self._code.mask("\n\n".join(parts))
+            parts.append(
+                "## Change\n" + next(sections(excerpt, max(max_chars, 1_000), self._head.mask))
+            )
+        return self._head.mask("\n\n".join(parts))
 
 
 def _prompt(name: str) -> str:

@@ -1,18 +1,16 @@
-"""Which files the model does not read. All of it comes from the base, never from the change."""
+"""Which files the model skips. Read from the base commit, so a change cannot skip itself."""
 
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
-from pydantic import BaseModel, ConfigDict, ValidationError
 
-from cloud_agents.agents.reviewer.attributes import ATTRIBUTES, files_with
 from cloud_agents.forge.records import ChangedFile
+from cloud_agents.repo_config import CONFIG_FILE, ConfigError, RepoConfig
 
-CONFIG = ".cloud-agents.toml"
+ATTRIBUTES = ".gitattributes"
 
 _LOCK_FILES = (
     "*.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json *.lock.hcl pylock.toml "
@@ -28,39 +26,25 @@ _GENERATED_HEADER = re.compile(
     rb"^\W{1,8}(?:@generated\b|.{0,80}generated.{0,200}DO NOT EDIT)", re.M
 )
 _HEADER_BYTES = 500
-
-
-class _Config(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    skip: list[str] = []
-    unchecked: list[str] = []
+_ATTRIBUTE_LINE = re.compile(r'\s*(?:"([^"]+)"|([^#!\s]\S*))\s+(.+)')
 
 
 @dataclass(frozen=True)
-class Policy:
+class ReviewPolicy:
     skips: Sequence[tuple[str, GitIgnoreSpec]]
-    """Reasons to skip, and the paths of each. The first that says yes or no decides."""
+    """Reasons to skip, and the paths of each. The first that matches decides."""
     unchecked: GitIgnoreSpec
     """Fixtures and docs that may hold what looks like a credential or a conflict."""
     warnings: Sequence[str]
 
     @classmethod
-    def read(cls, base_files: Mapping[str, bytes], also_skip: Sequence[str]) -> "Policy":
+    def read(cls, base_files: Mapping[str, bytes], also_skip: Sequence[str]) -> "ReviewPolicy":
         attributes = {path: data for path, data in base_files.items() if path.endswith(ATTRIBUTES)}
-        warnings = []
-        try:
-            table = tomllib.loads(base_files.get(CONFIG, b"").decode("utf-8-sig"))
-            config = _Config.model_validate(table.get("review", {}))
-            skip, unchecked = map(GitIgnoreSpec.from_lines, (config.skip, config.unchecked))
-        except (ValueError, re.error) as error:
-            # Reading more is safe, and failing would also refuse the change that mends the file.
-            warnings.append(f"[review] in {CONFIG} was ignored: {_cause(error)}.")
-            skip = unchecked = GitIgnoreSpec.from_lines([])
+        skip, unchecked, warnings = _read_config(base_files.get(CONFIG_FILE, b""))
         skips = [
-            (f"listed in {CONFIG}", skip),
+            (f"listed in {CONFIG_FILE}", skip),
             ("listed in REVIEW_SKIP", GitIgnoreSpec.from_lines(also_skip)),
-            ("marked linguist-generated", files_with("linguist-generated", attributes)),
+            ("marked linguist-generated", _files_with("linguist-generated", attributes)),
             ("a lock file", GitIgnoreSpec.from_lines(_LOCK_FILES.split())),
             ("generated", GitIgnoreSpec.from_lines(_GENERATED.split())),
         ]
@@ -73,7 +57,7 @@ class Policy:
 
     def _reason(self, path: str, at_base: bytes | None) -> str | None:
         for reason, paths in self.skips:
-            # A pattern such as `*.lock` is not meant for all that a folder `x.lock` holds.
+            # A pattern such as `*.lock` must not match the files in a folder named `x.lock`.
             name = PurePosixPath(path).name if reason in ("a lock file", "generated") else path
             if (listed := paths.check_file(name).include) is not None:
                 return reason if listed else None
@@ -89,8 +73,48 @@ def has_binary_name(path: str) -> bool:
     return PurePosixPath(path).suffix.lower().removeprefix(".") in _BINARY_TYPES.split()
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    return str(error)
+def _read_config(data: bytes) -> tuple[GitIgnoreSpec, GitIgnoreSpec, list[str]]:
+    """The `skip` and `unchecked` patterns of `[review]`, and warnings about the file.
+
+    A faulty file never fails the review: that would also block the change that fixes it.
+    """
+    warnings = []
+    try:
+        config = RepoConfig(data)
+        if config.unknown_table:
+            warnings.append(f"{config.unknown_table}.")
+        table = config.review
+        skip, unchecked = map(GitIgnoreSpec.from_lines, (table.skip, table.unchecked))
+        return skip, unchecked, warnings
+    except ConfigError as error:
+        warnings.append(f"[review] was ignored: {error}.")
+    except (ValueError, re.error) as error:  # an invalid pattern
+        warnings.append(f"[review] in {CONFIG_FILE} was ignored: {error}.")
+    no_paths = GitIgnoreSpec.from_lines([])
+    return no_paths, no_paths, warnings
+
+
+def _files_with(attribute: str, attribute_files: Mapping[str, bytes]) -> GitIgnoreSpec:
+    """The paths that have the attribute set, given the attribute files outermost first."""
+    patterns = []
+    for path, content in attribute_files.items():
+        folder = re.sub(r"[\\*?\[]", r"\\\g<0>", path.removesuffix(ATTRIBUTES))
+        lines = content.decode("utf-8-sig", errors="replace").splitlines()
+        for entry in filter(None, map(_ATTRIBUTE_LINE.match, lines)):
+            glob = entry[1] or entry[2]
+            glob = f"/{folder}{glob.lstrip('/')}" if "/" in glob else f"/{folder}**/{glob}"
+            for word in entry[3].split():
+                if word in (attribute, f"{attribute}=true"):
+                    patterns.append(glob)
+                elif word in (f"-{attribute}", f"!{attribute}", f"{attribute}=false"):
+                    patterns.append(f"!{glob}")
+    return GitIgnoreSpec.from_lines(pattern for pattern in patterns if _is_valid_pattern(pattern))
+
+
+def _is_valid_pattern(pattern: str) -> bool:
+    """git ignores a pattern that it cannot parse."""
+    try:
+        GitIgnoreSpec.from_lines([pattern])
+    except (ValueError, re.error):
+        return False
+    return True

@@ -1,11 +1,10 @@
-"""From what stands to the verdict, the result and the detail. No model has a say here."""
+"""Derives the verdict, the result and the detail from the findings, with no model."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
-from cloud_agents.agents.reviewer.change import Change
-from cloud_agents.agents.reviewer.finding import Finding
-from cloud_agents.agents.reviewer.policy import CONFIG
+from cloud_agents.agents.reviewer.change import PullRequestChange
+from cloud_agents.agents.reviewer.findings import Finding
 from cloud_agents.agents.reviewer.schemas import (
     Coverage,
     DroppedFinding,
@@ -14,22 +13,25 @@ from cloud_agents.agents.reviewer.schemas import (
 )
 from cloud_agents.conventions.rules import Rule
 from cloud_agents.forge.markers import Verdict
+from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.text import truncate
 
-_ABOUT_CHARS = 600
-_NAMED = 3
+_MODEL_SUMMARY_CHARS = 600
+_MAX_LISTED = 3
 
 
 @dataclass
 class ReviewState:
-    change: Change
+    """What a review has collected so far."""
+
+    change: PullRequestChange
     findings: list[Finding] = field(default_factory=list)
     dropped: list[DroppedFinding] = field(default_factory=list)
-    unplaced: list[DroppedFinding] = field(default_factory=list)
+    unlocated: list[DroppedFinding] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
-    """Those that the model was given."""
-    about: list[str] = field(default_factory=list)
-    """The model's account of each page."""
+    """The rules that the model was given."""
+    page_summaries: list[str] = field(default_factory=list)
+    """The model's summary of each page."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -44,33 +46,35 @@ class ReviewState:
         )
 
     @property
-    def obstacles(self) -> list[str]:
-        """What stands in the way of approval, apart from findings."""
-        coverage, obstacles = self.coverage, []
+    def blockers(self) -> list[str]:
+        """Reasons not to approve, apart from findings."""
+        coverage, blockers = self.coverage, []
         if coverage.unread:
-            more = len(coverage.unread) - _NAMED
-            names = ", ".join(coverage.unread[:_NAMED]) + (f" and {more} more" if more > 0 else "")
+            more = len(coverage.unread) - _MAX_LISTED
+            names = ", ".join(coverage.unread[:_MAX_LISTED]) + (
+                f" and {more} more" if more > 0 else ""
+            )
             why = next((f" ({f.unread})" for f in self.change.files.values() if f.unread), "")
-            obstacles.append(f"Not read: {names}{truncate(why, 300)}.")
+            blockers.append(f"Not read: {names}{truncate(why, 300)}.")
         elif coverage.skipped and not coverage.read:
             file = self.change.files[coverage.skipped[0]]
-            obstacles.append(
+            blockers.append(
                 f"Every changed file is skipped ({file.path}: {file.skipped}), and what was not "
                 "read is never approved. A person must review and merge this change. To have "
-                f'such a text file read, add "!PATH" to skip under [review] in {CONFIG} on '
+                f'such a text file read, add "!PATH" to skip under [review] in {CONFIG_FILE} on '
                 f"{self.change.pull.base_branch}."
             )
-        if self.unplaced:
-            first = self.unplaced[0]
-            obstacles.append(
-                f"{_count(len(self.unplaced), 'blocking claim')} could not be confirmed in the "
+        if self.unlocated:
+            first = self.unlocated[0]
+            blockers.append(
+                f"{_count(len(self.unlocated), 'blocking claim')} could not be confirmed in the "
                 f"code, and so not ruled out. In {first.path}: {first.message}"
             )
-        return obstacles
+        return blockers
 
     @property
     def verdict(self) -> Verdict:
-        blocked = self.obstacles or any(finding.blocks for finding in self.findings)
+        blocked = self.blockers or any(finding.blocks for finding in self.findings)
         return "needs_changes" if blocked else "approved"
 
     @property
@@ -84,8 +88,12 @@ class ReviewState:
             f"{_count(len(self.findings) - blocking, 'nit')}; "
             f"{_count(len(coverage.read), 'file')} read, {len(coverage.skipped)} skipped."
         )
-        about = truncate(" ".join(dict.fromkeys(filter(None, self.about))), _ABOUT_CHARS)
-        return " ".join(filter(None, [counts, *self.obstacles, about, *self.warnings[:_NAMED]]))
+        overview = truncate(
+            " ".join(dict.fromkeys(filter(None, self.page_summaries))), _MODEL_SUMMARY_CHARS
+        )
+        return " ".join(
+            filter(None, [counts, *self.blockers, overview, *self.warnings[:_MAX_LISTED]])
+        )
 
     def result(self) -> ReviewResult:
         cited = [finding.rule for finding in self.findings if finding.rule]
@@ -104,7 +112,7 @@ class ReviewState:
         return ReviewDetail(
             pr_url=self.change.pull.url,
             findings=[finding.detail() for finding in self.findings],
-            dropped=[*self.unplaced, *self.dropped],
+            dropped=[*self.unlocated, *self.dropped],
             skipped={file.path: file.skipped for file in files if file.skipped},
             unread={file.path: file.unread for file in files if file.unread},
             rule_sources=Counter(rule.source for rule in rules),
