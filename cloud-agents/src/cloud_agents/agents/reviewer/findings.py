@@ -52,7 +52,7 @@ class ProposedFinding(BaseModel):
     suggestion: _Text = ""
 
 
-class Proposal(BaseModel):
+class PageProposal(BaseModel):
     findings: list[ProposedFinding]
     summary: _Text = ""
 
@@ -68,7 +68,7 @@ class Ruling(BaseModel):
 # not get these limits: it rejects a schema whose nested limits produce too many states.
 
 
-def brief_proposal(paths: Iterable[str]) -> type[Proposal]:
+def brief_proposal(paths: Iterable[str]) -> type[PageProposal]:
     """Limits `path` to these paths: a small model otherwise gives a line number or invents one."""
 
     class BriefFinding(ProposedFinding):
@@ -78,7 +78,7 @@ def brief_proposal(paths: Iterable[str]) -> type[Proposal]:
         rule: Annotated[_Text, _schema_hint(maxLength=80)] = ""
         suggestion: Annotated[_Text, _schema_hint(maxLength=200)] = ""
 
-    class BriefProposal(Proposal):
+    class BriefProposal(PageProposal):
         findings: list[BriefFinding] = _schema_hint(maxItems=4)  # type: ignore[assignment]
         summary: Annotated[_Text, _schema_hint(maxLength=300)] = ""
 

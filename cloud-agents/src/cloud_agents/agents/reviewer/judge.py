@@ -8,7 +8,7 @@ from cloud_agents.agents.reviewer.diff import FileDiff, sections
 from cloud_agents.agents.reviewer.findings import (
     BriefRuling,
     Finding,
-    Proposal,
+    PageProposal,
     ProposedFinding,
     Ruling,
     brief_proposal,
@@ -55,7 +55,7 @@ class Judge:
         async with self._slots:
             chat, result = self._chat("review"), PageResult()
             paths = self._tools.pages[number - 1].paths
-            schema = Proposal if self._with_tools else brief_proposal(paths)
+            schema = PageProposal if self._with_tools else brief_proposal(paths)
             try:
                 proposal = await chat.ask(await self._page_prompt(number), schema)
             except ModelError as error:
@@ -92,7 +92,7 @@ class Judge:
         )
 
     async def _locate(
-        self, proposal: Proposal, result: PageResult
+        self, proposal: PageProposal, result: PageResult
     ) -> list[tuple[ProposedFinding, str]]:
         """Adds the findings that it can locate, and returns the rest with the reasons."""
         unlocated = []
@@ -114,7 +114,7 @@ class Judge:
     async def _ask_again(
         self,
         chat: Chat,
-        schema: type[Proposal],
+        schema: type[PageProposal],
         unlocated: list[tuple[ProposedFinding, str]],
         result: PageResult,
     ) -> None:

@@ -58,16 +58,11 @@ async def post(
 ) -> PostedReview:
     pull = state.change.pull
     own_reviews = [review for review in await repo.reviews(pull.number) if marked_verdict(review)]
-    if own_reviews and (own_reviews[-1].commit, marked_verdict(own_reviews[-1])) == (
-        pull.head_sha,
-        state.verdict,
-    ):
-        return PostedReview(url=own_reviews[-1].url, new=False, fixed=[])
+    last = own_reviews[-1] if own_reviews else None
+    if last and (last.commit, marked_verdict(last)) == (pull.head_sha, state.verdict):
+        return PostedReview(url=last.url, new=False, fixed=[])
 
-    earlier = {
-        entry.key: entry
-        for entry in (_posted_findings(own_reviews[-1].body) if own_reviews else [])
-    }
+    earlier = {entry.key: entry for entry in (_posted_findings(last.body) if last else [])}
     still_open = [finding for finding in state.findings if finding.key in earlier]
     new = [finding for finding in state.findings if finding.key not in earlier]
     for finding in still_open:
