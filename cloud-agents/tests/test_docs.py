@@ -44,7 +44,8 @@ def test_the_commands_shown_exist_with_their_options(page):
     for line in re.findall(r"(?:^|[`/]|\$ )cloud-agents ([a-z][^`\n]*)", text, re.MULTILINE):
         command, words = root, shlex.split(re.sub(r"""(["']).*""", "", line), comments=True)
         while hasattr(command, "commands") and words and words[0].isalpha():
-            command = command.commands[words.pop(0)]
+            command = command.get_command(None, words.pop(0))
+            assert command, line
         known = {
             name
             for option in (*command.params, *root.params)

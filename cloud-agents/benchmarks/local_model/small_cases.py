@@ -5,20 +5,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cloud_agents.evaluation.cases import Defect, FixCase, ReviewCase
-from cloud_agents.evaluation.source import Source
+from cloud_agents.evaluation.source import CaseRepository
 
 
 async def write_cases(folder: Path) -> None:
     """Writes `fix.jsonl`, `review.jsonl` and the repository that they refer to."""
     bugs = tomllib.loads(Path(__file__).with_name("bugs.toml").read_text())["bug"]
-    source = await Source.create(folder / "bugs.git")
+    source = await CaseRepository.create(folder / "bugs.git")
     cases = [case for bug in bugs for case in await _cases(bug, source)]
     for name, kind in (("fix", FixCase), ("review", ReviewCase)):
         lines = [f"{c.model_dump_json(by_alias=True)}\n" for c in cases if isinstance(c, kind)]
         (folder / f"{name}.jsonl").write_text("".join(lines))
 
 
-async def _cases(bug: dict, source: Source) -> list[FixCase | ReviewCase]:
+async def _cases(bug: dict, source: CaseRepository) -> list[FixCase | ReviewCase]:
     name, wrong, repo = bug["module"], bug["code"], str(source.git.folder)
     right = wrong.replace(bug["wrong"], bug["right"])
     visible = {f"tests/test_{name}.py": _test(bug, "visible")}
@@ -65,7 +65,7 @@ def _test(bug: dict, kind: str) -> str:
     return f"from {bug['module']} import {function}\n\n\ndef test_{name}():\n{checks}"
 
 
-async def _commit(source: Source, files: dict[str, str]) -> str:
+async def _commit(source: CaseRepository, files: dict[str, str]) -> str:
     with TemporaryDirectory() as folder:
         for path, text in files.items():
             Path(folder, path).parent.mkdir(exist_ok=True)

@@ -12,6 +12,12 @@ def test_help_imports_no_heavy_library():
     }
     assert "typer" in imported
     assert not imported & {"pydantic", "fastapi", "google", "a2a", "github", "httpx", "mcp"}
+    assert "cloud_agents.cli." not in shown.err
+
+
+def test_a_misspelt_command_gets_a_suggestion():
+    refused = cloud_agents("reveiw")
+    assert (refused.code, "Did you mean 'review'" in refused.err) == (2, True)
 
 
 @pytest.mark.parametrize("place", [0, 2])

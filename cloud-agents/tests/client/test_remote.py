@@ -9,10 +9,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from jwt.algorithms import ECAlgorithm
 
 from client.revka_agent import RevkaOnly
+from cloud_agents.agents.coder.schemas import FixRequest
 from cloud_agents.client.connection import ClientAuth, RemoteError
 from cloud_agents.client.dialects import OutgoingMessage
 from cloud_agents.client.remote import open_agent
-from cloud_agents.pipeline.workers import over_a2a
+from cloud_agents.pipeline.remote import remote_runner
 from cloud_agents.server.signing import new_key
 from server.sample import BROKEN, HELD, QUICK, RESULT, sample_server
 from standins.loopback import Response
@@ -197,7 +198,7 @@ async def test_a_worker_cancels_the_task_that_it_can_no_longer_watch():
             return super().call(method, {"id": "lost"} if method == "tasks/get" else params)
 
     with Forgetful(skills=[{"id": "coder-echo"}]) as old:
-        async with over_a2a("coder", old.url, ANYONE) as worker:
+        async with remote_runner("coder", old.url, ANYONE) as run:
             with pytest.raises(RemoteError, match="not found"):
-                await worker({}, AsyncMock())
+                await run(FixRequest(repo_name="acme/api", issue_number=1), AsyncMock())
     assert old.tasks["task-0"]["status"]["state"] == "canceled"

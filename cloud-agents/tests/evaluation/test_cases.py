@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from cloud_agents.errors import AgentError
 from cloud_agents.evaluation.cases import FixCase, ReviewCase, read_cases
-from cloud_agents.evaluation.rates import Rate
+from cloud_agents.evaluation.results_file import Rate
 from repos import make_repo
 
 PUBLISHED = {

@@ -3,7 +3,8 @@ from io import StringIO
 import pytest
 from rich.console import Console
 
-from cloud_agents.cli.findings import show_review
+from cloud_agents.agents.reviewer.schemas import ReviewDetail
+from cloud_agents.cli.reports import show_review
 from reviewer.reviewing import FLOAT_CART, finding, is_refutation, proposal, review, ruling
 from standins.model import fail
 
@@ -102,7 +103,7 @@ async def test_the_terminal_shows_findings_with_their_code_by_file(model, change
     proposed = finding(message="A [red]float\x1b[2J.", suggestion="cents += item.gross")
     model.script(proposal(proposed), ruling(False))
     done, screen = await review(pull), StringIO()
-    show_review(Console(file=screen, width=200), done.result.model_dump(), done.detail)
+    show_review(Console(file=screen, width=200), done.result, ReviewDetail(**done.detail))
     rows = screen.getvalue().splitlines()
     assert rows[0] == "cart.py"
     assert rows[1].startswith("  line 5, blocking: A [red]float")

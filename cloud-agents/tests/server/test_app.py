@@ -161,7 +161,7 @@ def test_the_port_option_is_the_port_setting_that_the_sandbox_closes(monkeypatch
     served = []
     monkeypatch.setenv("PORT", "1111")
     monkeypatch.setattr(
-        "cloud_agents.server.app.serve", lambda *arguments: served.extend(arguments)
+        "cloud_agents.cli.serve.run_server", lambda *arguments: served.extend(arguments)
     )
     monkeypatch.setattr("gc.freeze", Mock())
     build_app()(["serve", "reviewer", "--port", "2222"], standalone_mode=False)

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from jsonschema import validate
 from typer.testing import CliRunner
 
-from cloud_agents.cli.serve import app as commands
+from cloud_agents.cli.keygen import app as commands
 from cloud_agents.errors import AgentError
 from cloud_agents.server.app import create_app
 from cloud_agents.server.signing import new_key
@@ -58,7 +58,7 @@ def test_the_card_lists_schemas_auth_issuer_and_time(web, issuer):
 @pytest.mark.parametrize("algorithm", ["ES256", "RS256"])
 def test_a_key_from_keygen_signs_a_card_that_cannot_be_altered(web, tmp_path, algorithm):
     path = tmp_path / "key.pem"
-    keygen = ["keygen", str(path), "--algorithm", algorithm]
+    keygen = [str(path), "--algorithm", algorithm]
     assert CliRunner().invoke(commands, keygen).exit_code == 0
     card, jwks = published(web, card_signing_key=path.read_text(), auth_token="the-right-token")
 

@@ -1,10 +1,14 @@
 """`cloud-agents audit`: who called what, from the database's call log."""
 
+import json
 import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
+
+from cloud_agents.cli.console import err, load_settings
+from cloud_agents.lazy import require
 
 app = typer.Typer()
 
@@ -12,7 +16,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _HEADINGS = ("time (UTC)", "agent", "caller", "workspace", "call", "task", "ms", "outcome")
 
 
-def _moment(text: str) -> datetime:
+def _parse_time(text: str) -> datetime:
     try:
         if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
             return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
@@ -28,22 +32,20 @@ def _moment(text: str) -> datetime:
 def audit(
     since: Annotated[
         datetime | None,
-        typer.Option(parser=_moment, metavar="WHEN", help="An age such as 12h, or a time in UTC."),
+        typer.Option(
+            parser=_parse_time, metavar="WHEN", help="An age such as 12h, or a time in UTC."
+        ),
     ] = None,
     agent: Annotated[str | None, typer.Option(help="Only calls to this agent.")] = None,
     caller: Annotated[str | None, typer.Option(help="Only this caller's calls.")] = None,
     workspace: Annotated[str | None, typer.Option(help="Only this workspace's calls.")] = None,
     task: Annotated[str | None, typer.Option(help="Only calls about this task id.")] = None,
     denied: Annotated[bool, typer.Option("--denied", help="Only calls that were refused.")] = False,
-    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="The latest so many.")] = 50,
+    limit: Annotated[
+        int, typer.Option(min=1, max=1_000_000, help="Show this many of the latest calls.")
+    ] = 50,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
 ) -> None:
-    """Show the calls that the agents have logged in DATABASE_URL."""
-    import json
-
-    from cloud_agents.cli.session import err, load_settings
-    from cloud_agents.lazy import require
-
     require("cloud_agents.tasks.database", extra="durable")
     from cloud_agents.tasks.database import read_calls
 
@@ -81,7 +83,7 @@ def audit(
 
 
 def _print_columns(rows: list[tuple[str, ...]]) -> None:
-    # Callers choose some of this text: `repr` shows a control character instead of obeying it.
+    # Callers choose some of this text: `repr` escapes control characters.
     lines = [[c if c.isprintable() else repr(c) for c in row] for row in (_HEADINGS, *rows)]
     widths = [min(max(map(len, column)), 48) for column in zip(*lines, strict=True)]
     for line in lines:

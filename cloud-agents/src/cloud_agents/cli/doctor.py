@@ -1,15 +1,45 @@
-"""`cloud-agents doctor`: tries each thing that the agents depend on."""
+"""`cloud-agents doctor`: tries each dependency of the agents once, and changes nothing."""
 
-from typing import Annotated
+import asyncio
+import shutil
+from collections.abc import Awaitable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
+from pydantic import TypeAdapter, ValidationError
+from rich.text import Text
 
-from cloud_agents.cli import UNFAVOURABLE
+from cloud_agents.cli import UNFAVOURABLE, print_json, printable
+from cloud_agents.cli.console import load_settings, out
 from cloud_agents.cli.options import AsJson
+from cloud_agents.conventions.datastore import open_datastore
+from cloud_agents.errors import AgentError
+from cloud_agents.factory import open_forge
+from cloud_agents.forge.git import Git
+from cloud_agents.forge.references import RepoName
+from cloud_agents.lazy import preload
+from cloud_agents.llm.factory import open_model
+from cloud_agents.llm.providers import Provider, provider_of
+from cloud_agents.sandbox.factory import open_sandbox
+from cloud_agents.settings import Settings
+from cloud_agents.tasks.skill import TaskContext
 
 app = typer.Typer()
 
+Health = Literal["ok", "off", "warn", "fail"]
+Diagnosis = tuple[Health, str]
+
+_TIMEOUT_SECONDS = 90
 _STYLES = {"ok": "green", "off": "dim", "warn": "yellow", "fail": "red"}
+
+
+@dataclass(frozen=True)
+class HealthCheck:
+    name: str
+    state: Health
+    message: str
 
 
 @app.command()
@@ -19,16 +49,7 @@ def doctor(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check the model, token, data store, sandbox and database, and say how to mend each."""
-    import asyncio
-    from dataclasses import asdict
-
-    from rich.text import Text
-
-    from cloud_agents.cli.checkup import check_all
-    from cloud_agents.cli.session import load_settings, out, print_json, printable
-
-    checks = asyncio.run(check_all(load_settings(), repo))
+    checks = asyncio.run(_check_all(load_settings(), repo))
     if as_json:
         print_json([asdict(check) for check in checks])
     else:
@@ -37,3 +58,106 @@ def doctor(
             out.print(Text.assemble(state, printable(f"{check.name:<11}{check.message}")))
     if any(check.state == "fail" for check in checks):
         raise typer.Exit(UNFAVOURABLE)
+
+
+async def _check_all(settings: Settings, repo: str | None) -> list[HealthCheck]:
+    async def outcome(name: str, check: Awaitable[Diagnosis]) -> HealthCheck:
+        state: Health
+        try:
+            state, message = await asyncio.wait_for(check, _TIMEOUT_SECONDS)
+        except AgentError as error:
+            state, message = "fail", str(error)
+        except TimeoutError:
+            state, message = "fail", f"no answer in {_TIMEOUT_SECONDS} s: check the network"
+        return HealthCheck(name, state, settings.redactor(message))
+
+    checks = {
+        "git": _git(),
+        "model": _model(settings),
+        "token": _token(settings, repo),
+        "data store": _datastore(settings),
+        "sandbox": _sandbox(settings),
+        "database": _database(settings),
+    }
+    return await asyncio.gather(*map(outcome, checks, checks.values()))
+
+
+async def _git() -> Diagnosis:
+    if shutil.which("git") is None:
+        return "fail", "git is not on PATH: install it. Without it, only reviews on GitHub work"
+    return "ok", await Git(Path("/")).text("version")
+
+
+async def _model(settings: Settings) -> Diagnosis:
+    model = open_model(settings.model_copy(update={"model_retries": 0}))
+    await model.check()
+    if (provider := provider_of(settings)) is Provider.SCRIPT:
+        return "warn", "MODEL_SCRIPT is replayed in place of a model: unset it for real work"
+    context = TaskContext("doctor", "local")
+    await model.chat("doctor", "Answer in one word.", context).say("Are you there?")
+    if notice := context.detail.get("model_fallback"):
+        return "warn", str(notice)
+    return "ok", f"{context.usage.model} answers, through {provider}"
+
+
+async def _token(settings: Settings, repo: str | None) -> Diagnosis:
+    if repo is None and not (
+        settings.github_token or settings.github_app_id or settings.local_repos
+    ):
+        return "warn", (
+            "none, so only local repositories and reviews of public ones work: set GITHUB_TOKEN "
+            "to a token that may write Contents, Pull requests and Issues"
+        )
+    read = TypeAdapter[str](RepoName).validate_python
+    try:
+        name = read(repo, context=settings.github_host) if repo else None
+    except ValidationError as error:
+        raise AgentError(f"{repo} {error.errors()[0]['ctx']['error']}") from None
+    permissions = await open_forge(settings).access(name)
+    if permissions.problem:
+        return "warn" if permissions.can_read else "fail", permissions.problem
+    left = (
+        "" if permissions.requests_left is None else f", {permissions.requests_left} requests left"
+    )
+    rights = f"may read and push to {name}" if name else "name a repository to check its rights"
+    return "ok", f"{permissions.account}{left}; {rights}"
+
+
+async def _datastore(settings: Settings) -> Diagnosis:
+    if (store := open_datastore(settings, google=settings)) is None:
+        return (
+            "off",
+            "reviews use the repository's and the bundled rules; REVIEWER_DATASTORE_ID adds yours",
+        )
+    try:
+        rules = await store.search("rule test error input")
+    except AgentError as error:
+        return (
+            "warn",
+            f"{error}. Reviews continue without it; an empty REVIEWER_DATASTORE_ID turns it off",
+        )
+    if not rules:
+        return "warn", (
+            f"{store.name} answers, but a trial search found no rule of yours: "
+            "`cloud-agents conventions sync PATH` loads a folder's"
+        )
+    return "ok", f"{store.name} answers"
+
+
+async def _sandbox(settings: Settings) -> Diagnosis:
+    kind = (await asyncio.to_thread(open_sandbox, settings)).kind
+    if kind == "none":
+        return (
+            "warn",
+            "none, so a repository's code runs with your rights: use Linux with bubblewrap",
+        )
+    return "ok", kind
+
+
+async def _database(settings: Settings) -> Diagnosis:
+    if settings.database_url is None:
+        return "off", "tasks live in memory, and a restart loses them; DATABASE_URL keeps them"
+    await preload("cloud_agents.tasks.database", extra="durable")
+    from cloud_agents.tasks.database import check_database
+
+    return "ok", await asyncio.to_thread(check_database, settings)

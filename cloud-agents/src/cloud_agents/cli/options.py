@@ -10,7 +10,7 @@ import typer
 AsJson = Annotated[bool, typer.Option("--json", help="Print the outcome as JSON, on stdout.")]
 
 
-def _access_options(
+def _auth_options(
     auth_token: Annotated[
         str | None, typer.Option(help="Sent in Authorization.", envvar="CLOUD_AGENTS_AUTH_TOKEN")
     ] = None,
@@ -40,19 +40,19 @@ def _access_options(
     """Only its parameters are used: one for each field of `ClientAuth`."""
 
 
-def calls_an_agent(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the options above, which it receives as its `access` argument."""
-    shared = inspect.signature(_access_options).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "access"]
+def with_auth_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options above, which it receives as its `auth` argument."""
+    shared = inspect.signature(_auth_options).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "auth"]
 
     @functools.wraps(command)
-    def with_access(**arguments: Any) -> None:
+    def with_auth(**arguments: Any) -> None:
         from cloud_agents.client.connection import ClientAuth
 
-        access = ClientAuth(**{name: arguments.pop(name) for name in shared})
-        command(access=access, **arguments)
+        auth = ClientAuth(**{name: arguments.pop(name) for name in shared})
+        command(auth=auth, **arguments)
 
     parameters = [*own, *shared.values()]
-    with_access.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_access.__annotations__ = {p.name: p.annotation for p in parameters}
-    return with_access
+    with_auth.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_auth.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_auth

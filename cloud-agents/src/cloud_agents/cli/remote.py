@@ -1,38 +1,38 @@
 """`discover`, `send` and `task`: calling any A2A agent."""
 
+import asyncio
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, TypeVar
 
 import typer
 
-from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable
-from cloud_agents.cli.options import AsJson, calls_an_agent
-
-if TYPE_CHECKING:
-    from cloud_agents.client.connection import ClientAuth
-    from cloud_agents.client.dialects import RemoteTask
-    from cloud_agents.client.remote import RemoteAgent
+from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable, print_json, printable
+from cloud_agents.cli.console import StepProgress, err, out, text_or_stdin
+from cloud_agents.cli.options import AsJson, with_auth_options
+from cloud_agents.client.connection import ClientAuth
+from cloud_agents.client.dialects import OutgoingMessage, RemoteTask
+from cloud_agents.client.remote import RemoteAgent, open_agent
 
 app = typer.Typer()
-task = typer.Typer(help="Look at an A2A agent's tasks, or stop one.", no_args_is_help=True)
+task = typer.Typer(no_args_is_help=True)
 app.add_typer(task, name="task")
 
-Url = Annotated[str, typer.Argument(metavar="URL", help="The agent, such as http://127.0.0.1:8080")]
+AgentUrl = Annotated[
+    str, typer.Argument(metavar="URL", help="The agent, such as http://127.0.0.1:8080")
+]
 TaskId = Annotated[str, typer.Argument(metavar="ID")]
-Context = Annotated[str | None, typer.Option(help="The context that groups tasks.")]
-Reply = TypeVar("Reply")
+ContextId = Annotated[str | None, typer.Option(help="The context that groups tasks.")]
+_Reply = TypeVar("_Reply")
 
 
 @app.command()
-@calls_an_agent
-def discover(url: Url, access: "ClientAuth", as_json: AsJson = False) -> None:
-    """Show an A2A agent's card, after checking its signature."""
-    from cloud_agents.cli.session import out, print_json, printable
-
-    async def card(agent: "RemoteAgent") -> "RemoteAgent":
+@with_auth_options
+def discover(url: AgentUrl, auth: ClientAuth, as_json: AsJson = False) -> None:
+    async def card(agent: RemoteAgent) -> RemoteAgent:
         return agent
 
-    found = _call(url, access, card).card
+    found = _call(url, auth, card).card
     fields = found.fields
     if as_json:
         return print_json(fields)
@@ -46,69 +46,63 @@ def discover(url: Url, access: "ClientAuth", as_json: AsJson = False) -> None:
 
 
 @app.command()
-@calls_an_agent
+@with_auth_options
 def send(
-    url: Url,
-    message: Annotated[str, typer.Argument(help="JSON or prose; - reads standard input.")],
-    access: "ClientAuth",
+    url: AgentUrl,
+    message: Annotated[str, typer.Argument(help="JSON or plain text; - reads standard input.")],
+    auth: ClientAuth,
     wait: Annotated[bool, typer.Option("--wait", help="Follow the task to its end.")] = False,
     skill_id: Annotated[str | None, typer.Option(help="A hint for the agent.")] = None,
     task_id: Annotated[str | None, typer.Option(help="Answer a task that needs input.")] = None,
-    context_id: Context = None,
+    context_id: ContextId = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send a message to an A2A agent."""
-    from cloud_agents.cli.session import text_or_stdin
-    from cloud_agents.client.dialects import OutgoingMessage
-
     text = text_or_stdin(message)
     outgoing = OutgoingMessage(text=text, skill_id=skill_id, task_id=task_id, context_id=context_id)
 
-    async def deliver(agent: "RemoteAgent") -> "RemoteTask":
+    async def deliver(agent: RemoteAgent) -> RemoteTask:
         sent = await agent.tasks.send(outgoing)
         return await _follow(agent, sent) if wait else sent
 
-    _conclude(_call(url, access, deliver), as_json)
+    _show_and_exit(_call(url, auth, deliver), as_json)
 
 
 @task.command()
-@calls_an_agent
-def get(url: Url, task_id: TaskId, access: "ClientAuth", as_json: AsJson = False) -> None:
+@with_auth_options
+def get(url: AgentUrl, task_id: TaskId, auth: "ClientAuth", as_json: AsJson = False) -> None:
     """Show a task as it is now."""
-    _conclude(_call(url, access, lambda agent: agent.tasks.get(task_id)), as_json)
+    _show_and_exit(_call(url, auth, lambda agent: agent.tasks.get(task_id)), as_json)
 
 
 @task.command()
-@calls_an_agent
-def watch(url: Url, task_id: TaskId, access: "ClientAuth", as_json: AsJson = False) -> None:
+@with_auth_options
+def watch(url: AgentUrl, task_id: TaskId, auth: "ClientAuth", as_json: AsJson = False) -> None:
     """Follow a task to its end."""
 
     async def follow(agent: "RemoteAgent") -> "RemoteTask":
         return await _follow(agent, await agent.tasks.get(task_id))
 
-    _conclude(_call(url, access, follow), as_json)
+    _show_and_exit(_call(url, auth, follow), as_json)
 
 
 @task.command()
-@calls_an_agent
-def cancel(url: Url, task_id: TaskId, access: "ClientAuth", as_json: AsJson = False) -> None:
+@with_auth_options
+def cancel(url: AgentUrl, task_id: TaskId, auth: "ClientAuth", as_json: AsJson = False) -> None:
     """Stop a task."""
-    _show(_call(url, access, lambda agent: agent.tasks.cancel(task_id)), as_json)
+    _show(_call(url, auth, lambda agent: agent.tasks.cancel(task_id)), as_json)
 
 
 @task.command("list")
-@calls_an_agent
+@with_auth_options
 def list_tasks(
-    url: Url,
-    access: "ClientAuth",
-    limit: Annotated[int, typer.Option(min=1, help="Tasks at most.")] = 50,
-    context_id: Context = None,
+    url: AgentUrl,
+    auth: "ClientAuth",
+    limit: Annotated[int, typer.Option(min=1, help="The maximum number of tasks.")] = 50,
+    context_id: ContextId = None,
     as_json: AsJson = False,
 ) -> None:
     """List the latest tasks."""
-    from cloud_agents.cli.session import out, print_json, printable
-
-    tasks = _call(url, access, lambda agent: agent.tasks.recent(limit, context_id))
+    tasks = _call(url, auth, lambda agent: agent.tasks.recent(limit, context_id))
     if as_json:
         print_json([found.model_dump() for found in tasks])
         return
@@ -116,47 +110,36 @@ def list_tasks(
         out.print(printable(f"{found.id}  {found.state}"))
 
 
-def _call(
-    url: str, access: "ClientAuth", action: Callable[["RemoteAgent"], Awaitable[Reply]]
-) -> Reply:
-    import asyncio
-
-    from cloud_agents.client.remote import open_agent
-
-    async def connected() -> Reply:
-        async with open_agent(url, access) as agent:
+def _call(url: str, auth: ClientAuth, action: Callable[[RemoteAgent], Awaitable[_Reply]]) -> _Reply:
+    async def connected() -> _Reply:
+        async with open_agent(url, auth) as agent:
             return await action(agent)
 
     return asyncio.run(connected())
 
 
-async def _follow(agent: "RemoteAgent", started: "RemoteTask") -> "RemoteTask":
-    from asyncio import CancelledError
-
-    from cloud_agents.cli.progress import Progress
-    from cloud_agents.cli.session import err
-
-    with Progress() as progress:
+async def _follow(agent: RemoteAgent, started: RemoteTask) -> RemoteTask:
+    with StepProgress() as progress:
         progress.begin(f"task {started.id}")
         try:
             return await agent.watch(started, progress.step)
         except CancelledError:
-            err.print("The task goes on: `cloud-agents task cancel` stops it.", style="yellow")
+            err.print(
+                "The task is still running: `cloud-agents task cancel` stops it.", style="yellow"
+            )
             raise
 
 
-def _show(found: "RemoteTask", as_json: bool) -> None:
-    from cloud_agents.cli.session import out, print_json, printable
-
+def _show(found: RemoteTask, as_json: bool) -> None:
     if as_json:
         print_json(found.model_dump())
         return
     out.print(printable(f"{found.id}  {found.state}".strip()), style="bold")
-    if said := found.text or found.message:
-        out.print(printable(said), soft_wrap=True)
+    if text := found.text or found.message:
+        out.print(printable(text), soft_wrap=True)
 
 
-def _conclude(found: "RemoteTask", as_json: bool) -> None:
+def _show_and_exit(found: RemoteTask, as_json: bool) -> None:
     _show(found, as_json)
     if found.settled and found.state != "completed":
         raise typer.Exit(NO_RESULT)

@@ -1,74 +1,149 @@
-"""Results, as a person reads them in the terminal."""
+"""Shows results in the terminal."""
 
-from typing import Any
+from collections.abc import Iterator
 
-from cloud_agents.cli.findings import show_review
-from cloud_agents.cli.session import err, out, printable
-from cloud_agents.pipeline.loop import Stage, Summary
-from cloud_agents.pipeline.workers import Report
+from rich.console import Console
+
+from cloud_agents.agents.coder.schemas import FixDetail, FixResult, MergeResult
+from cloud_agents.agents.reviewer.schemas import FindingDetail, ReviewDetail, ReviewResult
+from cloud_agents.cli import printable
+from cloud_agents.cli.console import StepProgress, err, out
+from cloud_agents.pipeline.loop import PipelineResult
+from cloud_agents.pipeline.runner import SkillName, TaskOutcome
 
 _DIFF_LINES = 120
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
-_NAMED_TESTS = ("new_failures", "removed_tests", "newly_skipped_tests", "changed_test_config")
+_COLOURS = {"blocking": "red", "nit": "yellow", "approved": "green", "needs_changes": "red"}
+
+StyledLines = Iterator[tuple[str, str | None]]
 
 
-def show_report(stage: Stage, report: Report) -> None:
-    out.print()
-    if notice := report.detail.get("model_fallback"):
-        err.print(printable(notice), style="yellow")
-    if report.error:
-        err.print(f"The {stage} failed: {printable(report.error)}", style="red")
-    elif stage == "review":
-        show_review(out, report.result, report.detail)
-    elif stage == "merge":
-        merged = report.result["merge_status"] == "merged"
-        out.print(printable(report.result["audit_summary"]), style="green" if merged else "red")
-    else:
-        _show_change(report.result, report.detail)
+class TaskDisplay(StepProgress):
+    """Each task's progress and then, unless quiet, its outcome."""
+
+    def __init__(self, *, quiet: bool) -> None:
+        super().__init__()
+        self._quiet = quiet
+
+    def end(self, skill: SkillName, outcome: TaskOutcome) -> None:
+        self.pause()
+        if self._quiet:
+            return
+        out.print()
+        if outcome.fallback_notice:
+            err.print(printable(outcome.fallback_notice), style="yellow")
+        if outcome.error:
+            err.print(f"The {skill} failed: {printable(outcome.error)}", style="red")
+        elif skill == "review":
+            show_review(out, outcome.result_as(ReviewResult), outcome.detail_as(ReviewDetail))
+        elif skill == "merge":
+            merge = outcome.result_as(MergeResult)
+            style = "green" if merge.merge_status == "merged" else "red"
+            out.print(printable(merge.audit_summary), style=style)
+        else:
+            _show_fix(outcome.result_as(FixResult), outcome.detail_as(FixDetail))
 
 
-def show_summary(summary: Summary) -> None:
-    good = summary.ending in ("merged", "approved")
-    out.print(f"\n{summary.ending.replace('_', ' ').capitalize()}", style=_verdict_style(good))
-    rows = {"Why": summary.reason}
-    if pull := summary.pull:
-        rows["Link"] = pull["pr_url"]
-        rows["Proof"] = f"{pull['proof']}; tests {pull['test_status']} at {pull['head_sha'][:12]}"
-    if review := summary.review:
-        findings = "".join(f"\n{'':12}- {finding}" for finding in review["findings"])
-        revisions = f"{summary.revisions} revision{'' if summary.revisions == 1 else 's'}"
-        rows["Findings"] = f"{len(review['findings'])} after {revisions}{findings}"
-    rows["Model"] = f"{summary.model_calls} calls, {summary.tokens:,} tokens"
-    rows["Time"] = f"{summary.seconds} s"
+def show_pipeline_result(result: PipelineResult) -> None:
+    good = result.status in ("merged", "approved")
+    out.print(f"\n{result.status.replace('_', ' ').capitalize()}", style=_verdict_style(good))
+    rows = {"Why": result.reason}
+    if result.pull:
+        pull = result.pull.result_as(FixResult)
+        rows["Link"] = pull.pr_url
+        rows["Proof"] = f"{pull.proof}; tests {pull.test_status} at {pull.head_sha[:12]}"
+    if result.review:
+        findings = result.review.result_as(ReviewResult).findings
+        listed = "".join(f"\n{'':12}- {finding}" for finding in findings)
+        revisions = f"{result.revisions} revision{'' if result.revisions == 1 else 's'}"
+        rows["Findings"] = f"{len(findings)} after {revisions}{listed}"
+    rows["Model"] = f"{result.model_calls} calls, {result.tokens:,} tokens"
+    rows["Time"] = f"{result.seconds} s"
     for label, text in rows.items():
         out.print(f"  {label:<10}{printable(text)}")
 
 
-def _show_change(result: dict[str, Any], detail: dict[str, Any]) -> None:
-    lines = printable(detail.get("diff", "")).splitlines()
+def show_review(console: Console, result: ReviewResult, detail: ReviewDetail) -> None:
+    """Findings with their code, grouped by file; then coverage and the verdict."""
+    for text, style in (*_findings(result, detail), *_conclusion(result, detail)):
+        console.print(printable(text), style=style, markup=False, highlight=False, emoji=False)
+
+
+def _show_fix(result: FixResult, detail: FixDetail) -> None:
+    lines = printable(detail.diff).splitlines()
     for line in lines[:_DIFF_LINES]:
         out.print(line, style=_DIFF_STYLES.get(line[:1]), soft_wrap=True)
     if len(lines) > _DIFF_LINES:
-        out.print(f"… and more: git diff {result['head_sha'][:12]}^!", style="dim")
+        out.print(f"… and more: git diff {result.head_sha[:12]}^!", style="dim")
     out.print()
-    for run in detail.get("tests", ()):
-        counts = [f"{run[kind]} {kind}" for kind in ("passed", "failed", "skipped") if run[kind]]
-        tally = ", ".join(counts) or f"exit code {run['exit_code']}"
-        out.print(printable(f"{run['label']:<34}{tally:<22}{run['command']}"))
-    for kind in _NAMED_TESTS:
-        if names := detail.get(kind):
-            out.print(printable(f"{kind.replace('_', ' ')}: {', '.join(names)}"), style="red")
-    if result["test_status"] == "failed" and (output := detail.get("failure_output")):
-        out.print(printable(output), style="dim")
-    good = result["test_status"] != "failed" and not result["draft"]
+    for run in detail.tests:
+        counts = {"passed": run.passed, "failed": run.failed, "skipped": run.skipped}
+        tally = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+        tally = tally or f"exit code {run.exit_code}"
+        out.print(printable(f"{run.label:<34}{tally:<22}{run.command}"))
+    for label, names in (
+        ("new failures", detail.new_failures),
+        ("removed tests", detail.removed_tests),
+        ("newly skipped tests", detail.newly_skipped_tests),
+        ("changed test config", detail.changed_test_config),
+    ):
+        if names:
+            out.print(printable(f"{label}: {', '.join(names)}"), style="red")
+    if result.test_status == "failed" and detail.failure_output:
+        out.print(printable(detail.failure_output), style="dim")
     out.print(
-        f"Tests {result['test_status']}; proof: {result['proof']}; "
-        f"sandbox: {detail.get('sandbox', 'unknown')}",
-        style=_verdict_style(good),
+        f"Tests {result.test_status}; proof: {result.proof}; "
+        f"sandbox: {detail.sandbox or 'unknown'}",
+        style=_verdict_style(result.test_status != "failed" and not result.draft),
     )
-    out.print(printable(result["summary"]))
-    kind = "Draft" if result["draft"] else "Pull request"
-    out.print(printable(f"{kind} {result['pr_url']}, on branch {result['branch']}"))
+    out.print(printable(result.summary))
+    kind = "Draft" if result.draft else "Pull request"
+    out.print(printable(f"{kind} {result.pr_url}, on branch {result.branch}"))
+
+
+def _findings(result: ReviewResult, detail: ReviewDetail) -> StyledLines:
+    if "findings" not in detail.model_fields_set:  # a remote agent that sent no detail
+        yield from ((f"- {finding}", None) for finding in result.findings)
+    by_file: dict[str, list[FindingDetail]] = {}
+    for finding in detail.findings:
+        by_file.setdefault(finding.path, []).append(finding)
+    for path, findings in by_file.items():
+        yield path, "bold underline"
+        for finding in sorted(findings, key=lambda finding: finding.line):
+            yield from _finding(finding)
+            yield "", None
+
+
+def _finding(finding: FindingDetail) -> StyledLines:
+    first, last, severity = finding.line, finding.end_line, finding.severity
+    yield f"  line {first}, {severity}: {finding.message}", _COLOURS[severity]
+    if finding.rule_label:
+        yield f"  {finding.rule_label}", "cyan"
+    if finding.removed:
+        yield from ((f"  {'-':>7} | {text}", "red") for text in finding.quote.split("\n"))
+    else:
+        for row in finding.code:
+            pointer, style = (">", "bold") if first <= row.line <= last else (" ", "dim")
+            yield f"  {pointer} {row.line:>5} | {row.text}", style
+    if finding.suggestion:
+        yield from ((f"  {'+':>7} | {text}", "green") for text in finding.suggestion.split("\n"))
+
+
+def _conclusion(result: ReviewResult, detail: ReviewDetail) -> StyledLines:
+    for label, paths, reasons, style in (
+        ("Skipped", result.coverage.skipped, detail.skipped, "dim"),
+        ("Unread", result.coverage.unread, detail.unread, "red"),
+    ):
+        for path in paths:
+            reason = reasons.get(path)
+            yield f"{label}: {path}" + (f" ({reason})" if reason else ""), style
+    yield from ((failure, "yellow") for failure in detail.search_failures)
+    if posted := detail.posted:
+        yield f"{'Posted' if posted.new else 'Already posted'}: {posted.url}", None
+    verdict = result.review_status
+    headline = f"{verdict.replace('_', ' ').capitalize()} at {result.head_sha[:12]}"
+    yield headline, f"bold {_COLOURS[verdict]}"
+    yield result.summary, None
 
 
 def _verdict_style(good: bool) -> str:

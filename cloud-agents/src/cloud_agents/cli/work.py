@@ -1,18 +1,26 @@
-"""`fix`, `review`, `revise`, `merge` and `run`: giving the agents work."""
+"""`fix`, `review`, `revise` and `merge`: one task, on GitHub or in a local repository."""
 
+import asyncio
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Literal
 
 import typer
 
-from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable
-from cloud_agents.cli.options import AsJson, calls_an_agent
-
-if TYPE_CHECKING:
-    from cloud_agents.client.connection import ClientAuth
-    from cloud_agents.forge.references import Reference
-    from cloud_agents.pipeline.loop import Stage, Summary
-    from cloud_agents.settings import Settings
+from cloud_agents.agents.coder.schemas import FixRequest, MergeRequest, ReviseRequest
+from cloud_agents.agents.reviewer.schemas import ReviewRequest
+from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable, print_json
+from cloud_agents.cli.console import err, load_settings, text_or_stdin, until_interrupted
+from cloud_agents.cli.options import AsJson
+from cloud_agents.cli.reports import TaskDisplay
+from cloud_agents.errors import AgentError
+from cloud_agents.factory import build_agent
+from cloud_agents.forge.git import Git, GitError
+from cloud_agents.forge.local.forge import LocalRepository
+from cloud_agents.forge.references import Reference, parse_reference
+from cloud_agents.llm.factory import open_model
+from cloud_agents.pipeline.runner import SkillRequest, TaskOutcome, local_runner, skill_name
+from cloud_agents.settings import Settings
 
 app = typer.Typer()
 
@@ -36,11 +44,11 @@ Base = Annotated[
 def fix(
     target: IssueTarget, issue: IssueText = None, strategy: Strategy = None, as_json: AsJson = False
 ) -> None:
-    """Turn an issue into a tested pull request, or a branch of a local repository."""
-    from cloud_agents.cli.targets import find_issue
-
     settings, found = find_issue(target, issue)
-    _one_task("fix", settings, found, as_json, issue_number=found.number, strategy=strategy)
+    request = FixRequest.model_construct(
+        repo_name=found.repo_name, issue_number=found.number, strategy=strategy
+    )
+    _run_and_exit(request, settings, as_json)
 
 
 @app.command()
@@ -51,11 +59,11 @@ def review(
     post: Annotated[bool, typer.Option("--post", help="Post the review too.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Judge a pull request, or a branch of a local repository."""
-    from cloud_agents.cli.targets import find_pull
-
     settings, found = find_pull(target, head, base)
-    _one_task("review", settings, found, as_json, pr_number=found.number, post=post)
+    request = ReviewRequest.model_construct(
+        repo_name=found.repo_name, pr_number=found.number, post=post
+    )
+    _run_and_exit(request, settings, as_json)
 
 
 @app.command()
@@ -65,14 +73,14 @@ def revise(
     head: Annotated[
         str | None, typer.Option(help="With a folder: the branch, which must not be checked out.")
     ] = None,
-    finding: Annotated[list[str] | None, typer.Option(help="What to mend. Repeatable.")] = None,
+    finding: Annotated[list[str] | None, typer.Option(help="What to fix. Repeatable.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Add a tested commit that answers a pull request's review and failed checks."""
-    from cloud_agents.cli.targets import find_pull
-
     settings, found = find_pull(target, head, base, to_revise=True)
-    _one_task("revise", settings, found, as_json, pr_number=found.number, findings=finding)
+    request = ReviseRequest.model_construct(
+        repo_name=found.repo_name, pr_number=found.number, findings=finding or []
+    )
+    _run_and_exit(request, settings, as_json)
 
 
 @app.command()
@@ -84,54 +92,106 @@ def merge(
     close: Annotated[int | None, typer.Option(help="An issue to comment on and close.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Squash-merge a pull request, unless something stands against it."""
-    from cloud_agents.cli.targets import find_pull
-
     settings, found = find_pull(target, head, base)
-    params = {"pr_number": found.number, "head_sha": head_sha, "issue_number": close}
-    _one_task("merge", settings, found, as_json, **params)
+    request = MergeRequest.model_construct(
+        repo_name=found.repo_name, pr_number=found.number, head_sha=head_sha, issue_number=close
+    )
+    _run_and_exit(request, settings, as_json)
 
 
-@app.command()
-@calls_an_agent
-def run(
-    target: IssueTarget,
-    access: "ClientAuth",
-    issue: IssueText = None,
-    strategy: Strategy = None,
-    rounds: Annotated[int, typer.Option(min=0, help="Revisions at most.")] = 3,
-    merge: Annotated[bool, typer.Option("--merge", help="Merge the approved commit.")] = False,
-    post: Annotated[bool, typer.Option(help="Post each review on the pull request.")] = True,
-    coder: Annotated[str | None, typer.Option(help="A Coder's URL. Default: in process.")] = None,
-    reviewer: Annotated[str | None, typer.Option(help="A Reviewer's URL. The same.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Take an issue through fix, review and revision. Run again, it goes on where it was."""
-    from cloud_agents.cli.running import run_loop, until_interrupted
-    from cloud_agents.cli.targets import find_issue
-    from cloud_agents.errors import AgentError
-    from cloud_agents.pipeline.loop import Plan
-
-    if (coder or reviewer) and Path(target).expanduser().is_dir():
-        raise AgentError("an agent behind a URL cannot see a folder: name owner/repo#NUMBER")
-    settings, found = find_issue(target, issue)
-    plan = Plan(issue=found, strategy=strategy, rounds=rounds, post=post, merge=merge)
-    summary = until_interrupted(run_loop(plan, settings, coder, reviewer, access, as_json=as_json))
-    raise typer.Exit(exit_code(summary))
-
-
-def exit_code(summary: "Summary") -> int:
-    return {"merged": 0, "approved": 0, "failed": NO_RESULT}.get(summary.ending, UNFAVOURABLE)
-
-
-def _one_task(
-    stage: "Stage", settings: "Settings", target: "Reference", as_json: bool, **params: Any
-) -> None:
-    from cloud_agents.cli.running import run_task, until_interrupted
-
-    order = {"repo_name": target.repo_name, **params}
-    report = until_interrupted(run_task(stage, settings, order, as_json=as_json))
-    if report.error:
+def _run_and_exit(request: SkillRequest, settings: Settings, as_json: bool) -> None:
+    outcome = until_interrupted(_run_task(request, settings, quiet=as_json))
+    if as_json:
+        print_json(outcome.as_json())
+    if outcome.error:
         raise typer.Exit(NO_RESULT)
-    if is_unfavourable(report.result):
+    if is_unfavourable(outcome.result or {}):
         raise typer.Exit(UNFAVOURABLE)
+
+
+async def _run_task(request: SkillRequest, settings: Settings, *, quiet: bool) -> TaskOutcome:
+    skill = skill_name(request)
+    if skill != "merge":
+        await open_model(settings).check()
+    agent = build_agent("reviewer" if skill == "review" else "coder", settings)
+    async with local_runner(agent, settings) as run:
+        with TaskDisplay(quiet=quiet) as display:
+            display.begin(skill)
+            outcome = await run(request, display.step)
+            display.end(skill, outcome)
+    return outcome
+
+
+def find_issue(target: str, text: str | None) -> tuple[Settings, Reference]:
+    if not Path(target).expanduser().is_dir():
+        return _hosted(target, "issues", issue=text)
+    settings, repository = _local(target)
+    text = text_or_stdin(text or "")
+    title, _, body = text.replace("\r\n", "\n").strip("\ufeff \n").partition("\n")
+    if not title:
+        raise AgentError("say what is wrong: --issue TEXT, or --issue - to read standard input")
+    issue = asyncio.run(repository.open_issue(title, body.strip()))
+    return settings, Reference(repository.name, issue.number)
+
+
+def find_pull(
+    target: str, head: str | None, base: str | None, *, to_revise: bool = False
+) -> tuple[Settings, Reference]:
+    if not Path(target).expanduser().is_dir():
+        return _hosted(target, "pull", head=head, base=base)
+    settings, repository = _local(target)
+    git = Git(Path(target).expanduser())
+    base = base or asyncio.run(_default_base(git))
+    pull = asyncio.run(repository.pull_request_for(head or "HEAD", base))
+    if not asyncio.run(git.text("rev-list", "-1", f"{pull.base_sha}..{pull.head_sha}")):
+        # Approving an empty diff would look like a verdict on the work that the user meant.
+        raise AgentError(
+            f"{pull.head_branch} has no commit that {base} lacks: commit the change on a branch, "
+            "or name that branch with --head"
+        )
+    if to_revise and pull.head_branch == asyncio.run(git.text("branch", "--show-current")):
+        raise AgentError(
+            f"{pull.head_branch} is checked out, and a revision never touches a work tree: "
+            f"switch to {base}, and add --head {pull.head_branch}"
+        )
+    return settings, Reference(repository.name, pull.number)
+
+
+def _hosted(
+    target: str, kind: Literal["issues", "pull"], **local_options: str | None
+) -> tuple[Settings, Reference]:
+    settings = load_settings()
+    host = settings.github_host
+    if not (reference := parse_reference(target, kind, host)):
+        expected = "an issue" if kind == "issues" else "a pull request"
+        where = f" on {host} (GITHUB_API_URL)" if host else ""
+        raise AgentError(
+            f"{target} is not a folder, owner/repo#NUMBER, or the URL of {expected}{where}"
+        )
+    for name, value in local_options.items():
+        if value is not None:
+            raise AgentError(f"--{name} is for a local repository, and {reference} is not one")
+    return settings, reference
+
+
+def _local(target: str) -> tuple[Settings, LocalRepository]:
+    git = Git(Path(target).expanduser())
+    try:
+        top = Path(asyncio.run(git.text("rev-parse", "--show-toplevel")))
+    except GitError as error:
+        raise AgentError(f"{target} is not in a git work tree: {error}") from None
+    if asyncio.run(git.text("--no-optional-locks", "status", "--porcelain", "-uno")):
+        err.print("note: only what is committed is seen, and there are uncommitted changes")
+    slug = re.sub(r"[^A-Za-z0-9_-]+", "-", top.name).strip("-")[:100] or "repository"
+    name = f"local/{slug}"
+    # The user named this repository, so a server's allow list does not apply.
+    settings = load_settings(local_repos=(f"{name}={top}",), allowed_repos=())
+    return settings, LocalRepository(name, top)
+
+
+async def _default_base(git: Git) -> str:
+    branches = (await git.text("branch", "--format=%(refname:short)")).splitlines()
+    for branch in ("main", "master", "develop", "trunk"):
+        if branch in branches:
+            return branch
+    raise AgentError("name the branch to compare with: --base BRANCH")

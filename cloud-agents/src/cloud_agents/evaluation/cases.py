@@ -24,7 +24,7 @@ from cloud_agents.errors import AgentError
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 
 
-def _listed(value: object) -> object:
+def _parse_list(value: object) -> object:
     """SWE-bench publishes its lists of tests as JSON inside a string."""
     if not isinstance(value, str):
         return value
@@ -36,19 +36,19 @@ def _listed(value: object) -> object:
 
 def _without_nul(text: str) -> str:
     if "\0" in text:
-        raise ValueError("must not hold \\u0000")
+        raise ValueError("must not contain \\u0000")
     return text
 
 
-Word = Annotated[
+NonEmptyText = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_without_nul)
 ]
-Text = Annotated[
+OptionalText = Annotated[
     str,
     BeforeValidator(lambda value: "" if value is None else value),
     AfterValidator(lambda text: text.encode().decode()),  # refuses half of a surrogate pair
 ]
-TestIds = Annotated[list[Word], BeforeValidator(_listed)]
+TestIds = Annotated[list[NonEmptyText], BeforeValidator(_parse_list)]
 
 
 class Case(BaseModel):
@@ -56,27 +56,27 @@ class Case(BaseModel):
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
-    instance_id: Word
-    repo: Word
+    instance_id: NonEmptyText
+    repo: NonEmptyText
     """A local git repository, or `owner/name` on GitHub."""
-    base_commit: Word
+    base_commit: NonEmptyText
 
     @property
     def repo_name(self) -> str:
-        """What the agent knows the repository as. An id could give the answer away."""
+        """The repository's name for the agent. The case's id could reveal the answer."""
         return f"eval/case-{hashlib.sha256(self.instance_id.encode()).hexdigest()[:12]}"
 
     @property
     def digest(self) -> str:
-        """Changes with what the case asks, but not with where its repository lies."""
+        """Depends on the case's content, but not on its repository's location."""
         return hashlib.sha256(self.model_dump_json(exclude={"repo"}).encode()).hexdigest()[:16]
 
 
 class FixCase(Case):
-    problem_statement: Word
-    patch: Text = ""
+    problem_statement: NonEmptyText
+    patch: OptionalText = ""
     """The true fix."""
-    test_patch: Text
+    test_patch: OptionalText
     fail_to_pass: TestIds = Field(alias="FAIL_TO_PASS", min_length=1)
     pass_to_pass: TestIds | None = Field(None, alias="PASS_TO_PASS")
     """None: every test of the suite that passes before the fix."""
@@ -85,7 +85,7 @@ class FixCase(Case):
 class Defect(BaseModel):
     """Lines of a file, numbered as they are after the change."""
 
-    path: Word
+    path: NonEmptyText
     start_line: PositiveInt
     end_line: PositiveInt
 
@@ -97,8 +97,8 @@ class Defect(BaseModel):
 
 
 class ReviewCase(Case):
-    title: Word
-    body: Text = ""
+    title: NonEmptyText
+    body: OptionalText = ""
     patch: str = Field(min_length=1)
     defects: list[Defect]
     """Empty for a clean change. Required, so that a misspelt key cannot make a change clean."""
@@ -126,7 +126,7 @@ def read_cases(file: Path, kind: type[AnyCase]) -> list[AnyCase]:
             raise AgentError(f"{file}, line {line}: instance_id {case.instance_id} is repeated")
         try:
             folder = file.parent / Path(case.repo).expanduser()
-            # Not any folder: beside a clone of Django, `django/django` is its package.
+            # Only a git repository: beside a clone of Django, `django/django` is its package.
             if (folder / ".git").exists() or (folder / "HEAD").is_file():
                 case = case.model_copy(update={"repo": str(folder.resolve())})
         except (OSError, RuntimeError) as error:

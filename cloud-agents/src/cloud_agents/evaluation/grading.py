@@ -10,7 +10,7 @@ from cloud_agents.checkout.run import TestOutcome, TestRun
 from cloud_agents.checkout.testbed import Testbed, open_testbed
 from cloud_agents.errors import AgentError
 from cloud_agents.evaluation.cases import FixCase
-from cloud_agents.evaluation.source import PatchRejected, Source, open_source
+from cloud_agents.evaluation.source import CaseRepository, PatchRejected, open_source
 from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.skill import TaskContext
@@ -65,7 +65,7 @@ async def why_unresolved(
 
 
 async def _test_edits(
-    source: Source, base: str, candidate: str, case: FixCase, testbed: Testbed
+    source: CaseRepository, base: str, candidate: str, case: FixCase, testbed: Testbed
 ) -> set[str]:
     """The tests, fixtures and test configuration that the candidate changes."""
     paths = set(await source.changed_paths(base, candidate))

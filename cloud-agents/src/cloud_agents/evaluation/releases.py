@@ -38,7 +38,7 @@ def _archive(spec: str, cache: Path) -> Path:
     if archive.exists():
         return archive
     archive.parent.mkdir(parents=True, exist_ok=True)
-    # Renamed when whole, so that neither a crash nor a second download leaves half an archive.
+    # Renamed when complete, so that neither a crash nor a second download leaves half an archive.
     with TemporaryDirectory(dir=archive.parent) as scratch:
         if pypi:
             _download_sdist(pypi[1], pypi[2], Path(scratch))
@@ -81,7 +81,7 @@ def _pack(package: str, folder: Path) -> None:
 def _unpack(spec: str, archive: Path, into: Path) -> None:
     def without_top_folder(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
         name = member.name.removeprefix("./").partition("/")[2]
-        # A `.git` of the archive's own would configure the git that is run here later.
+        # A `.git` in the archive would configure the git that is run here later.
         if not name or ".git" in name.lower().split("/"):
             return None
         link = member.linkname.partition("/")[2] if member.islnk() else member.linkname

@@ -14,10 +14,10 @@ from pydantic import BaseModel, ConfigDict
 
 from cloud_agents.evaluation.cases import Defect, FixCase, ReviewCase
 from cloud_agents.evaluation.releases import unpack_release
-from cloud_agents.evaluation.source import Source
+from cloud_agents.evaluation.source import CaseRepository
 from cloud_agents.settings import Settings
 
-Span = tuple[int, int]
+LineSpan = tuple[int, int]
 
 
 class Bug(BaseModel):
@@ -29,8 +29,8 @@ class Bug(BaseModel):
     project: str
     broken: str
     fixed: str
-    fix: dict[str, list[Span]]
-    tests: dict[str, list[Span]]
+    fix: dict[str, list[LineSpan]]
+    tests: dict[str, list[LineSpan]]
     fail_to_pass: list[str]
     issue: str
     fix_title: str
@@ -42,7 +42,7 @@ class Bug(BaseModel):
 
 
 @dataclass(frozen=True)
-class Built:
+class BugCases:
     fix: FixCase
     reviews: tuple[ReviewCase, ReviewCase]
 
@@ -52,17 +52,17 @@ def shipped_bugs() -> list[Bug]:
     return [Bug.model_validate(entry) for entry in tomllib.loads(text)["bug"]]
 
 
-async def build(bug: Bug, source: Source, settings: Settings) -> Built:
-    """Commits the bug's code to `source`, and gives the cases that refer to it."""
+async def build_cases(bug: Bug, source: CaseRepository, settings: Settings) -> BugCases:
+    """Commits the bug's code to `source`, and returns the cases that refer to it."""
     with TemporaryDirectory(prefix="cloud-agents-release-") as folder:
         work, later = Path(folder, "work"), Path(folder, "later")
         await unpack_release(f"pypi:{bug.project}=={bug.broken}", work, settings)
         await unpack_release(f"pypi:{bug.project}=={bug.fixed}", later, settings)
         await asyncio.to_thread(_remove_build_products, work)
         broken = await source.commit(await source.tree_of(work), "Start")
-        defects = await asyncio.to_thread(_bring_over, bug.fix, later, work)
+        defects = await asyncio.to_thread(_apply_edits, bug.fix, later, work)
         fixed = await source.commit(await source.tree_of(work), "Start")
-        await asyncio.to_thread(_bring_over, bug.tests, later, work)
+        await asyncio.to_thread(_apply_edits, bug.tests, later, work)
         tested = await source.tree_of(work)
     repo = str(source.git.folder)
     defective_id, clean_id = bug.review_ids
@@ -91,7 +91,7 @@ async def build(bug: Bug, source: Source, settings: Settings) -> Built:
         patch=await source.diff(broken, tested),
         defects=[],
     )
-    return Built(fix, (reversal, repair))
+    return BugCases(fix, (reversal, repair))
 
 
 def _remove_build_products(release: Path) -> None:
@@ -100,8 +100,8 @@ def _remove_build_products(release: Path) -> None:
         shutil.rmtree(folder)
 
 
-def _bring_over(spans: Mapping[str, Sequence[Span]], later: Path, work: Path) -> list[Defect]:
-    """Make the later release's edits that lie in these spans. Gives the lines that they replace."""
+def _apply_edits(spans: Mapping[str, Sequence[LineSpan]], later: Path, work: Path) -> list[Defect]:
+    """Apply the later release's edits within these spans. Returns the lines that they replace."""
     replaced = []
     for path, wanted in spans.items():
         file = work / path

@@ -17,7 +17,7 @@ from cloud_agents.forge.records import Remote
 from cloud_agents.sandbox.folders import temporary_folder
 from cloud_agents.settings import Settings
 
-# Equal files then make equal commits, and a run that resumes knows its cases again.
+# Equal files then make equal commits, so a resumed run recognises its cases.
 _FIXED_DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2020-01-01T00:00:00Z")
 
 
@@ -26,11 +26,11 @@ class PatchRejected(AgentError):
 
 
 @dataclass(frozen=True)
-class Source:
+class CaseRepository:
     git: Git
 
     @classmethod
-    async def create(cls, folder: Path) -> "Source":
+    async def create(cls, folder: Path) -> "CaseRepository":
         await Git(Path.cwd()).run("init", "--quiet", "--bare", "--initial-branch=main", str(folder))
         return cls(Git(folder))
 
@@ -94,34 +94,34 @@ class Source:
         env = self._index() | {"GIT_WORK_TREE": str(into), "GIT_DIR": str(self.git.folder)}
         await self.git.run("read-tree", "--reset", "-u", tree, env=env)
 
-    async def publish(self, branches: Mapping[str, str], folder: Path) -> "Source":
+    async def publish(self, branches: Mapping[str, str], folder: Path) -> "CaseRepository":
         """A new repository that holds these commits, and no other object."""
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
-        stage = await Source.create(folder)
+        published = await CaseRepository.create(folder)
         refs = (f"{commit}:refs/heads/{branch}" for branch, commit in branches.items())
         await self.git.run("push", "--quiet", str(folder), *refs)
-        return stage
+        return published
 
     def _index(self) -> dict[str, str]:
         return {"GIT_INDEX_FILE": str(self.git.folder / f"index-{uuid4()}")}
 
 
 @asynccontextmanager
-async def open_source(case: Case, settings: Settings) -> AsyncIterator[tuple[Source, str]]:
-    """With it, a commit that has the base commit's files and none of its history."""
+async def open_source(case: Case, settings: Settings) -> AsyncIterator[tuple[CaseRepository, str]]:
+    """Also yields a commit that has the base commit's files and none of its history."""
     async with temporary_folder(settings.workspace_root) as folder:
-        source = await Source.create(folder)
-        remote, commit = await _whereabouts(case, settings)
+        source = await CaseRepository.create(folder)
+        remote, commit = await _locate(case, settings)
         await source.git.run(
             "fetch", "--quiet", "--depth=1", "--", remote.url, commit, remote=remote
         )
         base = await source.commit("FETCH_HEAD", "Start")
-        # The fetched commit may be this very one, and git would not push what it calls shallow.
+        # The fetched commit may be identical to this one, and git would not push a shallow commit.
         (source.git.folder / "shallow").unlink(missing_ok=True)
         yield source, base
 
 
-async def _whereabouts(case: Case, settings: Settings) -> tuple[Remote, str]:
+async def _locate(case: Case, settings: Settings) -> tuple[Remote, str]:
     folder = Path(case.repo)
     if not folder.is_absolute():
         if len(folder.parts) != 2 or case.repo.startswith((".", "~")):

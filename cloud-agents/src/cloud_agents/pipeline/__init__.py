@@ -1,1 +1,1 @@
-"""From an issue to a merge, by way of both agents."""
+"""Takes an issue to a merge, using both agents."""

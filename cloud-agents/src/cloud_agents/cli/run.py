@@ -1,0 +1,132 @@
+"""`run` and `demo`: the pipeline from issue to merge."""
+
+from contextlib import AsyncExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from cloud_agents.agents import AgentId
+from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, print_json
+from cloud_agents.cli.console import load_settings, out, until_interrupted
+from cloud_agents.cli.options import AsJson, with_auth_options
+from cloud_agents.cli.reports import TaskDisplay, show_pipeline_result
+from cloud_agents.cli.work import IssueTarget, IssueText, Strategy, find_issue
+from cloud_agents.client.connection import ClientAuth
+from cloud_agents.demo.servers import REPO_NAME, DemoServers, make_shop
+from cloud_agents.errors import AgentError
+from cloud_agents.factory import build_agent
+from cloud_agents.forge.git import Git
+from cloud_agents.forge.references import Reference
+from cloud_agents.llm.factory import open_model
+from cloud_agents.llm.model import ModelError
+from cloud_agents.llm.providers import provider_of
+from cloud_agents.pipeline.loop import Pipeline, PipelineOptions, PipelineResult
+from cloud_agents.pipeline.remote import remote_runner
+from cloud_agents.pipeline.runner import TaskRunner, local_runner
+from cloud_agents.settings import Settings
+
+app = typer.Typer()
+
+_REPLAY = (
+    "The model's replies are REPLAYED FROM A SCRIPT, so this shows nothing of a model's ability.\n"
+    "All else is real: both servers, A2A, git, the sandbox, the test runs and the merge."
+)
+
+
+@app.command()
+@with_auth_options
+def run(
+    target: IssueTarget,
+    auth: ClientAuth,
+    issue: IssueText = None,
+    strategy: Strategy = None,
+    rounds: Annotated[int, typer.Option(min=0, help="The maximum number of revisions.")] = 3,
+    merge: Annotated[bool, typer.Option("--merge", help="Merge the approved commit.")] = False,
+    post: Annotated[bool, typer.Option(help="Post each review on the pull request.")] = True,
+    coder: Annotated[str | None, typer.Option(help="A Coder's URL. Default: in process.")] = None,
+    reviewer: Annotated[
+        str | None, typer.Option(help="A Reviewer's URL. Default: in process.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    if (coder or reviewer) and Path(target).expanduser().is_dir():
+        raise AgentError("an agent behind a URL cannot see a folder: name owner/repo#NUMBER")
+    settings, found = find_issue(target, issue)
+    options = PipelineOptions(issue=found, strategy=strategy, rounds=rounds, post=post, merge=merge)
+    result = until_interrupted(
+        _run_pipeline(options, settings, coder, reviewer, auth, as_json=as_json)
+    )
+    raise typer.Exit(_exit_code(result))
+
+
+@app.command()
+def demo(
+    scripted: Annotated[
+        bool, typer.Option("--scripted", help="Replay the script even if a model is configured.")
+    ] = False,
+) -> None:
+    settings = load_settings()
+    if not scripted:
+        try:
+            out.print(f"The model's replies come from {provider_of(settings)}.")
+        except ModelError as missing:
+            out.print(f"{missing}.\n", style="dim")
+            scripted = True
+    if scripted:
+        out.print(_REPLAY, style="yellow")
+    with TemporaryDirectory(prefix="cloud-agents-demo-") as folder:
+        result = until_interrupted(_run_demo(Path(folder), settings, scripted))
+    if scripted:
+        out.print(f"\n{_REPLAY}", style="yellow")
+    raise typer.Exit(_exit_code(result))
+
+
+async def _run_demo(folder: Path, settings: Settings, scripted: bool) -> PipelineResult:
+    shop = folder / "shop"
+    issue = await make_shop(shop)
+    out.print(f"\nIssue #{issue.number} of {REPO_NAME}: {issue.title}", style="bold")
+    out.print(issue.body)
+    servers = DemoServers(shop, folder, scripted)
+    async with servers.start("coder") as coder, servers.start("reviewer") as reviewer:
+        out.print(f"The Coder listens on {coder}, and the Reviewer on {reviewer}.")
+        options = PipelineOptions(issue=Reference(REPO_NAME, issue.number), merge=True)
+        result = await _run_pipeline(
+            options, settings, coder, reviewer, ClientAuth(auth_token=servers.token)
+        )
+    out.print("\n$ git log --oneline main", style="bold")
+    out.print(await Git(shop).text("log", "--oneline", "main"))
+    return result
+
+
+async def _run_pipeline(
+    options: PipelineOptions,
+    settings: Settings,
+    coder_url: str | None,
+    reviewer_url: str | None,
+    auth: ClientAuth,
+    *,
+    as_json: bool = False,
+) -> PipelineResult:
+    async def connect_agent(agent_id: AgentId, url: str | None) -> TaskRunner:
+        if url is None:
+            await open_model(settings).check()
+            agent = build_agent(agent_id, settings)
+            return await stack.enter_async_context(local_runner(agent, settings))
+        return await stack.enter_async_context(remote_runner(agent_id, url, auth))
+
+    async with AsyncExitStack() as stack:
+        coder = await connect_agent("coder", coder_url)
+        reviewer = await connect_agent("reviewer", reviewer_url)
+        with TaskDisplay(quiet=as_json) as display:
+            result = await Pipeline(options, coder, reviewer, display).run()
+    if as_json:
+        print_json(result.as_json())
+    else:
+        show_pipeline_result(result)
+    return result
+
+
+def _exit_code(result: PipelineResult) -> int:
+    return {"merged": 0, "approved": 0, "failed": NO_RESULT}.get(result.status, UNFAVOURABLE)

@@ -1,0 +1,107 @@
+"""The pipeline's decisions. The command's tests run it on the real agents."""
+
+from unittest.mock import Mock
+
+import pytest
+
+from cloud_agents.errors import AgentError
+from cloud_agents.forge.references import Reference
+from cloud_agents.pipeline.loop import Pipeline, PipelineOptions
+from cloud_agents.pipeline.runner import TaskOutcome, payload
+
+USAGE = {"usage": {"calls": 2, "input_tokens": 10, "output_tokens": 5}}
+
+
+def pushed(sha, **fields):
+    result = {
+        "pr_url": "https://github.com/acme/api/pull/7",
+        "pr_number": 7,
+        "branch": "fix/issue-42",
+        "head_sha": sha,
+        "summary": "Uses cents.",
+        "test_status": "passed",
+        "proof": "fails_before_passes_after",
+        "preexisting_failures": 0,
+        "draft": False,
+    }
+    return TaskOutcome(result=result | fields, detail=USAGE)
+
+
+def reviewed(sha, *findings, unread=()):
+    result = {
+        "review_status": "needs_changes" if findings or unread else "approved",
+        "head_sha": sha,
+        "summary": "A summary.",
+        "findings": list(findings),
+        "standards_checked": [],
+        "coverage": {"read": [], "skipped": [], "unread": list(unread)},
+    }
+    return TaskOutcome(result=result, detail=USAGE)
+
+
+def merged(status):
+    rest = {"issue_closed": False, "merged_pr_url": "", "audit_summary": "the reason"}
+    return TaskOutcome(result={"merge_status": status, **rest})
+
+
+async def run(*outcomes, **options):
+    replies, requests = iter(outcomes), []
+
+    async def runner(request, on_step):
+        requests.append(payload(request))
+        return next(replies)
+
+    options = PipelineOptions(issue=Reference("acme/api", 42), **{"merge": True, **options})
+    result = await Pipeline(options, runner, runner, Mock()).run()
+    assert len(requests) == len(outcomes)
+    return result, requests
+
+
+async def test_findings_go_to_the_coder_and_exactly_the_approved_commit_is_merged():
+    result, requests = await run(
+        pushed("a"), reviewed("a", "Use cents"), pushed("b"), reviewed("b"), merged("merged")
+    )
+    assert [each["action"] for each in requests] == ["fix", "review", "revise", "review", "merge"]
+    assert requests[2]["findings"] == ["Use cents"]
+    assert (requests[4]["head_sha"], requests[4]["issue_number"]) == ("b", 42)
+    assert (result.status, result.model_calls, result.tokens) == ("merged", 8, 60)
+
+
+async def test_the_json_has_its_keys_and_the_extra_fields_of_a_newer_agent():
+    fix, review = pushed("a", cost=3), reviewed("a")
+    result, _ = await run(fix, review, merge=False)
+    assert result.as_json() == {
+        "ending": "approved",
+        "reason": result.reason,
+        "pull": fix.result,
+        "review": review.result,
+        "merge": None,
+        "revisions": 0,
+        "model_calls": 4,
+        "tokens": 30,
+        "seconds": result.seconds,
+    }
+
+
+async def test_a_malformed_result_is_an_error_that_names_the_field():
+    with pytest.raises(AgentError, match=r"not a FixResult \(pr_number"):
+        await run(pushed("a", pr_number=None))
+
+
+@pytest.mark.parametrize(
+    ("status", "options", "outcomes"),
+    [
+        ("approved", {"merge": False}, [pushed("a"), reviewed("a")]),
+        ("needs_changes", {"rounds": 1}, [pushed("a"), reviewed("a", "x")] * 2),
+        ("needs_changes", {}, [pushed("a"), reviewed("a", unread=["big.py"])]),
+        ("not_ready", {}, [pushed("a", draft=True), reviewed("a")]),
+        ("not_ready", {}, [pushed("a", test_status="failed", proof="no_new_test"), reviewed("a")]),
+        ("approved", {"merge": False}, [pushed("a", test_status="failed"), reviewed("a")]),
+        ("not_ready", {}, [pushed("a"), reviewed("someone-elses")]),
+        ("merge_refused", {}, [pushed("a"), reviewed("a"), merged("failed")]),
+        ("failed", {}, [pushed("a"), TaskOutcome(error="no model")]),
+    ],
+)
+async def test_nothing_is_merged_unless_it_is_tested_and_approved(status, options, outcomes):
+    result, _ = await run(*outcomes, **options)
+    assert result.status == status
