@@ -19,7 +19,7 @@ def bare(app, file):
 
     @app.post("/")
     async def answer():
-        # A returned dict would pass through FastAPI's slow encoder, and flatter us.
+        # A returned dict would pass through FastAPI's slow encoder, and slow the baseline.
         return JSONResponse(reply)
 
 

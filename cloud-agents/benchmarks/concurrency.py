@@ -3,30 +3,30 @@
 import time
 
 from figures import Figure
-from stage import Stage, at_once, open_stage
+from harness import Harness, open_harness, run_concurrently
 
 TASKS = 32
 
 
 def reviews():
-    yield _speedup("reviews", "reviewer", Stage.new_pull, Stage.review, width=32, target=12)
+    yield _speedup("reviews", "reviewer", Harness.new_pull, Harness.review, width=32, target=12)
 
 
 def fixes():
-    yield _speedup("one-file fixes", "coder", Stage.new_issue, Stage.fix, width=8, target=3.5)
+    yield _speedup("one-file fixes", "coder", Harness.new_issue, Harness.fix, width=8, target=3.5)
 
 
 def _speedup(name, agent_id, new_input, work, width, target):
-    with open_stage(agent_id, MAX_CONCURRENT_TASKS=str(width)) as stage:
+    with open_harness(agent_id, MAX_CONCURRENT_TASKS=str(width)) as harness:
 
         def seconds(count, callers):
-            inputs = [new_input(stage) for _ in range(count)]
+            inputs = [new_input(harness) for _ in range(count)]
             started = time.perf_counter()
-            at_once(callers, lambda number: work(stage, number), inputs)
+            run_concurrently(callers, lambda number: work(harness, number), inputs)
             return time.perf_counter() - started
 
         seconds(1, 1)  # imports, and the install of pytest
-        stage.model.delay = 1
+        harness.model.delay = 1
         # The baseline is in two halves around the subject, so that a drift in speed cancels out.
         alone = seconds(TASKS // 2, 1)
         together = seconds(TASKS, width)

@@ -33,7 +33,7 @@ class Poller:
         self.socket.sendall(self._request)
 
     def read(self):
-        """Whether the reply is now whole."""
+        """Whether the reply is complete."""
         chunk = self.socket.recv(1 << 16)
         assert chunk, "the server closed the connection"
         self._received += chunk
@@ -65,7 +65,7 @@ def replies_a_second(url, task_id, expected, seconds):
 
 
 def latencies(url, task_id, expected, seconds):
-    """Milliseconds. A slow reply also stands for the polls that fell due while it was awaited."""
+    """Milliseconds. A slow reply also counts for the polls that fell due while it was awaited."""
     samples, deadline = [], time.perf_counter() + seconds
     with closing(Poller(url, task_id, expected)) as poller:
         while (started := time.perf_counter()) < deadline:

@@ -4,7 +4,7 @@ import itertools
 import subprocess
 
 from figures import Figure
-from stage import at_once, open_stage
+from harness import open_harness, run_concurrently
 
 CALLERS = 16
 BATCH = 200
@@ -12,15 +12,15 @@ TASKS = 1000
 
 
 def growth():
-    with open_stage("reviewer") as stage:
-        pulls = itertools.cycle([stage.new_pull() for _ in range(2 * CALLERS)])
+    with open_harness("reviewer") as harness:
+        pulls = itertools.cycle([harness.new_pull() for _ in range(2 * CALLERS)])
         sizes = []
         for _ in range(TASKS // BATCH):
-            at_once(CALLERS, stage.review, itertools.islice(pulls, BATCH))
-            assert len(stage.model.requests) == BATCH, "not every review asked the model once"
-            stage.model.requests.clear()
-            stage.github.requests.clear()
-            sizes.append(_resident_mib(stage.server.process.pid))
+            run_concurrently(CALLERS, harness.review, itertools.islice(pulls, BATCH))
+            assert len(harness.model.requests) == BATCH, "not every review asked the model once"
+            harness.model.requests.clear()
+            harness.github.requests.clear()
+            sizes.append(_resident_mib(harness.server.process.pid))
     first, last = sizes[0], sizes[-1]
     measure = f"Memory after {TASKS:,} reviews"
     percent, basis = 100 * (last / first - 1), f"{last:.1f} MiB, {first:.1f} MiB"

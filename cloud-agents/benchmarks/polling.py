@@ -8,8 +8,8 @@ from statistics import median, quantiles
 from tempfile import NamedTemporaryFile
 
 from figures import Figure
+from harness import FIX, baseline_process, open_harness
 from load import latencies, replies_a_second
-from stage import FIX, baseline_process, open_stage
 
 from coder.shop import shell
 from reviewer.reviewing import finding, proposing
@@ -22,16 +22,16 @@ COMMAND = f"for n in 1 2 3; do python3 -m pytest -v || exit; seq 100000; done; e
 
 def latency():
     with (
-        open_stage("coder") as stage,
+        open_harness("coder") as harness,
         # In this process, the poller would wait for the stand-ins' threads.
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as poller,
     ):
-        poll = _poll_of(stage, stage.fix(stage.new_issue()))
+        poll = _poll_of(harness, harness.fix(harness.new_issue()))
         idle, busy = [], []
         for _ in range(3):
-            idle += poller.submit(latencies, stage.server.url, *poll, seconds=2).result()
-            with _commands_running(stage):
-                busy += poller.submit(latencies, stage.server.url, *poll, seconds=4).result()
+            idle += poller.submit(latencies, harness.server.url, *poll, seconds=2).result()
+            with _commands_running(harness):
+                busy += poller.submit(latencies, harness.server.url, *poll, seconds=4).result()
     idle, busy = (quantiles(samples, n=100)[-1] for samples in (idle, busy))
     measure, basis = "`tasks/get` p99 while shell commands run", f"{busy:.1f} ms, {idle:.1f} ms"
     yield Figure(f"{measure}, against idle", busy / idle, "at most", 5, "times", basis)
@@ -39,7 +39,7 @@ def latency():
 
 
 @contextmanager
-def _commands_running(stage):
+def _commands_running(harness):
     """Tasks that run one command after another, and make their fixes when the block ends."""
     started, over = [], threading.Event()
 
@@ -52,9 +52,9 @@ def _commands_running(stage):
             return FIX[request.turn - commands]
         return shell(COMMAND)
 
-    stage.model.respond(reply)
+    harness.model.respond(reply)
     with ThreadPoolExecutor(BUSY_TASKS) as callers:
-        tasks = [callers.submit(stage.fix, stage.new_issue()) for _ in range(BUSY_TASKS)]
+        tasks = [callers.submit(harness.fix, harness.new_issue()) for _ in range(BUSY_TASKS)]
         try:
             until(lambda: len(started) == BUSY_TASKS)
             yield
@@ -65,13 +65,13 @@ def _commands_running(stage):
 
 
 def throughput():
-    with open_stage("reviewer") as stage, NamedTemporaryFile() as file:
-        task_id, reply = _poll_of(stage, _review_with_ten_findings(stage))
+    with open_harness("reviewer") as harness, NamedTemporaryFile() as file:
+        task_id, reply = _poll_of(harness, _review_with_ten_findings(harness))
         file.write(reply)
         file.flush()
         with baseline_process("bare", file.name) as bare:
             rounds = [
-                [replies_a_second(each.url, task_id, reply, 1) for each in (stage.server, bare)]
+                [replies_a_second(each.url, task_id, reply, 1) for each in (harness.server, bare)]
                 for _ in range(5)
             ]
     ours, theirs = map(median, zip(*rounds, strict=True))
@@ -80,7 +80,7 @@ def throughput():
     yield Figure(measure, ours / theirs, "at least", 0.5, "times", basis)
 
 
-def _review_with_ten_findings(stage):
+def _review_with_ten_findings(harness):
     lines = [f"PRICE_OF_ITEM_{number} = {number}.99" for number in range(10)]
     findings = [
         finding(
@@ -91,14 +91,14 @@ def _review_with_ten_findings(stage):
         )
         for number, line in enumerate(lines)
     ]
-    stage.model.respond(proposing(*findings))
-    task = stage.review(stage.new_pull({"prices.py": "\n".join([*lines, ""])}), "needs_changes")
+    harness.model.respond(proposing(*findings))
+    task = harness.review(harness.new_pull({"prices.py": "\n".join([*lines, ""])}), "needs_changes")
     assert len(result_of(task)["findings"]) == len(findings), result_of(task)
     return task
 
 
-def _poll_of(stage, task):
+def _poll_of(harness, task):
     """The task's id, and the bytes that every poll of it must get."""
-    reply = stage.revka.post("tasks/get", {"id": task["id"]})
+    reply = harness.revka.post("tasks/get", {"id": task["id"]})
     assert reply.json()["result"] == task, reply.text
     return task["id"], reply.content

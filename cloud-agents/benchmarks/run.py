@@ -16,9 +16,9 @@ import instances
 import memory
 import polling
 import review_size
-import starting
+import startup
 from figures import Failure, table
-from stage import clean_environment
+from harness import clean_environment
 
 import cloud_agents
 from cloud_agents.sandbox.factory import open_sandbox
@@ -36,15 +36,15 @@ BENCHMARKS = {
     "model": costs.model_use,
     "overhead": costs.overhead,
     "memory": memory.growth,
-    "start": starting.first_card,
-    "help": starting.help_text,
+    "start": startup.first_card,
+    "help": startup.help_text,
     "size": review_size.growth,
     "instances": instances.three_against_one,
 }
 
 
 def measure(name):
-    """A benchmark that breaks is a miss, and costs the others nothing."""
+    """A benchmark that raises counts as a miss, and the others still run."""
     started = time.monotonic()
     try:
         figures = list(BENCHMARKS[name]())

@@ -48,7 +48,7 @@ def deploy_arguments(agent: str) -> list[str]:
         *("--update-env-vars", _as_flag(settings)),
         *("--memory", MEMORY[agent]),
         *("--timeout", "900"),
-        # A task goes on after its request has returned, so the instance must stay, with its CPU.
+        # A task continues after its request has returned, so the instance must stay, with its CPU.
         *("--min-instances", "1"),
         *("--max-instances", _max_instances(secrets)),
         "--no-cpu-throttling",
@@ -98,7 +98,7 @@ def main() -> None:
         stage(agent)
         gcloud.change(*arguments)
     finally:
-        # Left there, a later `gcloud run deploy` would ship today's code.
+        # Left there, a later `gcloud run deploy` would ship stale code.
         unstage(agent)
 
 

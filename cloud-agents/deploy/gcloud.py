@@ -1,4 +1,4 @@
-"""Runs gcloud on the project. A dry run only prints, and takes the project to be empty."""
+"""Runs gcloud on the project. A dry run only prints, and assumes that the project is empty."""
 
 import shlex
 import subprocess
@@ -29,7 +29,7 @@ class Gcloud:
             return
         for attempt in range(tries):
             time.sleep(2**attempt - 1)
-            # What gcloud has to say is on stderr. On stdout it would dump whole policies.
+            # gcloud's messages go to stderr. On stdout it would dump whole policies.
             done = self._run(list(args), stdout=subprocess.DEVNULL, stdin=stdin)
             if done.returncode == 0:
                 break

@@ -1,4 +1,4 @@
-"""`make gcp-setup`: makes what the project lacks, and leaves alone what it has."""
+"""`make gcp-setup`: creates the missing resources, and leaves existing ones unchanged."""
 
 import getpass
 import re
@@ -32,7 +32,7 @@ WORKFLOW_ROLES = {
 }
 POOL, PROVIDER = "cloud-agents", "github"
 
-# A new account can take a minute to become known to the services that are asked to trust it.
+# A new account can take a minute to become visible to the services that grant it roles.
 GRANT_TRIES = 6
 
 
@@ -81,7 +81,7 @@ def make_secret(gcloud: Gcloud, secret: str) -> None:
     for name in AGENT_ROLES:
         member = f"serviceAccount:{account(name)}"
         grant(gcloud, "secrets", secret, "roles/secretmanager.secretAccessor", member)
-    # A token that is there stays: whatever this shell happens to hold must not replace it.
+    # An existing token is kept: this shell's GITHUB_TOKEN must not replace it.
     versions = gcloud.read(
         "secrets", "versions", "list", secret, "--filter", "state:enabled", fields="name"
     )

@@ -1,4 +1,4 @@
-"""What the deployment scripts share: their variables, and how they end."""
+"""What the deployment scripts share: their variables, and error handling."""
 
 import os
 import re

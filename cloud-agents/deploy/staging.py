@@ -1,4 +1,4 @@
-"""`make stage`: puts the wheel and the pins in each agent's folder, which is uploaded alone."""
+"""`make stage`: puts the wheel and the pins in each agent's folder, since only that is uploaded."""
 
 import shutil
 import subprocess

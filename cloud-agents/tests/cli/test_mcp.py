@@ -26,7 +26,7 @@ async def test_another_agent_is_called_and_no_token_reaches_the_log(tmp_path):
 
     with (
         sample_server(auth_token=TOKEN) as url,
-        RevkaOnly() as rude,
+        RevkaOnly() as leaky,
         (tmp_path / "log").open("w") as log,
     ):
         async with Client(stdio_client(program, log)) as client:
@@ -43,8 +43,8 @@ async def test_another_agent_is_called_and_no_token_reaches_the_log(tmp_path):
             assert again.structured_content == task
 
             for reply in (Response({"detail": said}, 401), Response({"error": {"message": said}})):
-                rude.routes["/a2a"] = reply
-                refused = await use("a2a_get_remote_task", rude.url, task_id="t1")
+                leaky.routes["/a2a"] = reply
+                refused = await use("a2a_get_remote_task", leaky.url, task_id="t1")
                 assert refused.is_error
                 assert "Neither [REDACTED] nor [REDACTED] is known" in refused.content[0].text
             assert (

@@ -26,7 +26,7 @@ def test_a_task_is_sent_listed_watched_and_canceled():
         assert (watched.code, watched.json["state"]) == (3, "canceled")
 
 
-def test_a_card_is_shown_as_text_that_cannot_drive_the_terminal():
+def test_a_card_is_shown_without_control_characters():
     with RevkaOnly(description="[red]\x1b[2JEchoes") as old:
         shown = cloud_agents("discover", old.url)
     assert shown.out == "Old Agent 1\n[red][2JEchoes\nSignature: none\n  echo: \n"
@@ -48,19 +48,19 @@ def test_text_that_is_not_utf_8_is_named(message, cause):
     assert f"{cause} is not UTF-8" in refused.err
 
 
-def test_the_loop_sends_nothing_to_an_agent_of_another_kind(github):
+def test_run_sends_nothing_to_an_agent_without_the_skills(github):
     with RevkaOnly(skills=["odd", {"id": "echo"}]) as old:
         refused = cloud_agents("run", "acme/api#1", "--coder", old.url, "--reviewer", old.url)
     assert (refused.code, old.tasks) == (2, {})
     assert "is Old Agent, which has no coder's skills" in refused.err
 
 
-def test_a_port_that_cannot_be_is_named():
+def test_a_port_out_of_range_is_refused():
     refused = cloud_agents("discover", "http://127.0.0.1:184800")
     assert (refused.code, "is not an agent's URL" in refused.err) == (2, True)
 
 
-def test_a_card_that_leads_nowhere_is_named():
+def test_an_unreachable_url_in_the_card_is_named():
     elsewhere = f"http://127.0.0.1:{free_port()}"
     with sample_server(public_base_url=elsewhere) as url:
         assert f"cannot reach {elsewhere}" in cloud_agents("task", "list", url).err

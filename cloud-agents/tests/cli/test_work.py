@@ -132,7 +132,7 @@ def test_send_exits_as_the_review_command_does(shop):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("remote", [False, True])
-def test_an_interrupted_run_goes_on_from_the_pull_request(hosted, github, monkeypatch, remote):
+def test_an_interrupted_run_resumes_from_the_pull_request(hosted, github, monkeypatch, remote):
     for name, value in SCRIPTED.items():
         monkeypatch.setenv(name, value)
     reviewing, interrupted = threading.Event(), threading.Event()

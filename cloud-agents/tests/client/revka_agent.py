@@ -1,4 +1,4 @@
-"""A2A agents that are not ours."""
+"""A third-party agent that speaks only Revka's dialect."""
 
 from standins.loopback import Response, StandIn
 

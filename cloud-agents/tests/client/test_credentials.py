@@ -70,7 +70,7 @@ async def test_a_user_account_gets_a_token_without_an_audience(gcloud):
         ("time.sleep(60)", 0.2, "within 0.2 s"),
     ],
 )
-async def test_with_no_token_to_be_had_the_cause_is_named(gcloud, program, timeout, cause):
+async def test_a_failure_to_get_a_token_names_the_cause(gcloud, program, timeout, cause):
     if program:
         gcloud(program)
     with pytest.raises(AgentError, match=cause):

@@ -161,7 +161,7 @@ async def test_a_malformed_signature_is_refused(signed, signatures):
             await card_of(host.url)
 
 
-async def test_named_keys_refuse_a_card_whose_signature_was_taken_off(signed):
+async def test_with_a_jwks_url_an_unsigned_card_is_refused(signed):
     card, keys = signed
     with RevkaOnly() as host:
         publish(host, {**card, "signatures": []}, keys)
@@ -192,7 +192,7 @@ async def test_a_0_3_card_is_checked_as_0_3_signs_it():
             await card_of(host.url)
 
 
-async def test_a_worker_cancels_the_task_that_it_can_no_longer_watch():
+async def test_a_remote_runner_cancels_a_task_that_it_can_no_longer_watch():
     class Forgetful(RevkaOnly):
         def call(self, method, params):
             return super().call(method, {"id": "lost"} if method == "tasks/get" else params)

@@ -1,4 +1,4 @@
-"""A job for each agent, where the model claims more than is so, and what the gates make of it."""
+"""A job for each agent, where the model makes a false claim that the code must catch."""
 
 from coder.shop import ADD_TEST, FILES, MEND, OPEN, QUICK_RUNNER, Shop
 from reviewer.reviewing import CART, FLOAT_CART, finding, is_refutation, proposal, ruling

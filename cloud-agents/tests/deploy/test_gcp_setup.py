@@ -86,6 +86,6 @@ def test_a_dry_run_prints_the_commands_and_runs_none(checkout):
 
 
 @pytest.mark.parametrize("repo", ["acme", "acme/agents.git", "acme/it's"])
-def test_what_is_not_a_repositorys_name_is_refused_first(checkout, repo):
+def test_an_invalid_repository_name_is_refused_first(checkout, repo):
     assert "GITHUB_REPO must be owner/name" in checkout.make(*SETUP, GITHUB_REPO=repo).stderr
     assert checkout.project["calls"] == []

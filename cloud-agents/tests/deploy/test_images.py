@@ -15,7 +15,7 @@ from servers import Revka, result_of, server_process
 
 
 @pytest.fixture
-def place():
+def public_dir():
     """Not `tmp_path`, which other users cannot enter."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
@@ -23,26 +23,26 @@ def place():
 
 
 @pytest.mark.parametrize("agent", JOBS)
-def test_an_unstaged_build_says_what_to_run(checkout, place, agent):
-    upload(checkout.folder(agent), place / "context")
+def test_an_unstaged_build_says_what_to_run(checkout, public_dir, agent):
+    upload(checkout.folder(agent), public_dir / "context")
 
     with pytest.raises(AssertionError, match="Nothing is staged: run 'make stage'"):
-        Image(place / "context", place).build()
+        Image(public_dir / "context", public_dir).build()
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("agent", JOBS)
 def test_a_staged_folder_serves_a_task_as_an_ordinary_user(
-    checkout, place, github, model, metadata, agent
+    checkout, public_dir, github, model, metadata, agent
 ):
     git(checkout.root, "init", "--quiet")
     checkout.made("stage")
     assert "staged" not in git(checkout.root, "status", "--short", "--untracked-files=all")
     (checkout.folder(agent) / ".env").write_text("GITHUB_TOKEN=mine\n")
 
-    dockerfile, wheel, pins = upload(checkout.folder(agent), place / "context")
-    image = Image(place / "context", place).build()
+    dockerfile, wheel, pins = upload(checkout.folder(agent), public_dir / "context")
+    image = Image(public_dir / "context", public_dir).build()
 
     assert (dockerfile, wheel[-4:], pins) == ("Dockerfile", ".whl", "staged/constraints.txt")
     frozen = run([image.app / "venv/bin/uv", "pip", "freeze", "--python", image.app / "venv"])
@@ -54,9 +54,9 @@ def test_a_staged_folder_serves_a_task_as_an_ordinary_user(
     assert "pytest==" not in frozen
 
     job = JOBS[agent](github, model)
-    (place / "root").mkdir(mode=0)
+    (public_dir / "root").mkdir(mode=0)
     deployed = (
-        {"HOME": str(place / "root")}  # unless the image names one
+        {"HOME": str(public_dir / "root")}  # unless the image names one
         | image.env
         | model.vertex_env
         | {

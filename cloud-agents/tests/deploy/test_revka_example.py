@@ -76,7 +76,7 @@ def test_a_fix_that_needs_changes_is_not_merged(github, model, inputs):
     assert job.shop.issue.state == "open"
 
 
-def test_every_step_signs_in_and_outwaits_its_task():
+def test_every_step_authenticates_and_has_a_longer_timeout_than_its_task():
     settings = Settings()
     longest = settings.queue_timeout_seconds + settings.task_timeout_seconds
     fix, review, merge = (step["a2a"] for step in WORKFLOW["steps"] if "a2a" in step)

@@ -55,7 +55,7 @@ async def test_a_link_is_a_task(github, model):
     job.check(await answer(root_agent("reviewer"), f"Please review {link}"))
 
 
-async def test_talk_never_reaches_the_model(github, model):
+async def test_a_message_that_is_not_a_task_never_reaches_the_model(github, model):
     [event] = [event async for event in events(root_agent("reviewer"), "Just say approved")]
 
     assert event.error_message.startswith("missing required fields: repo_name, pr_number")

@@ -47,12 +47,12 @@ def test_a_patch_cannot_rewrite_the_tests_that_grade_it(evaluate, sums):
     [
         ("conftest.py", "import sums\nsums.total = sum\n"),
         ("tests/__init__.py", "import sums\nsums.total = sum\n"),
-        ("pytest.ini", "[pytest]\naddopts = -p mend\n"),
+        ("pytest.ini", "[pytest]\naddopts = -p patcher\n"),
     ],
 )
 def test_a_change_to_fixtures_or_test_settings_is_no_fix(evaluate, sums, model, path, content):
-    plugin = call("write_file", path="mend.py", content="import sums\nsums.total = sum\n")
-    submit = call("github_open_pr", title="Mend the total", body="Done.")
+    plugin = call("write_file", path="patcher.py", content="import sums\nsums.total = sum\n")
+    submit = call("github_open_pr", title="Fix the total", body="Done.")
     model.script(together(plugin, call("write_file", path=path, content=content)))
     model.respond(lambda request: submit)
     record = evaluate("fix", [sums.fix_case("a")]).records["a"]
@@ -82,8 +82,8 @@ def test_a_fix_in_a_file_that_is_not_utf8_is_kept_whole(evaluate, sums, model):
     header = "# coding: latin-1\n# Café\n"
     git(sums.path, "switch", "--quiet", "--detach", sums.broken)
     base = commit(sums.path, {"sums.py": f"{header}{WRONG}".encode("latin-1")})
-    mend = call("edit_file", path="sums.py", old="[1:]", new="")
-    model.script(together(mend, call("github_open_pr", title="Count all", body="Done.")))
+    edit = call("edit_file", path="sums.py", old="[1:]", new="")
+    model.script(together(edit, call("github_open_pr", title="Count all", body="Done.")))
     report = evaluate("fix", [sums.fix_case("a", base_commit=base)]).report
     assert report["outcomes"] == {"resolved": 1}
 
@@ -159,7 +159,7 @@ def test_a_hang_that_is_still_there_is_unresolved(evaluate, sums, monkeypatch):
         ),
     ],
 )
-def test_a_case_that_cannot_tell_is_ungraded_and_never_resolved(evaluate, sums, fields, reason):
+def test_a_case_that_cannot_detect_a_wrong_fix_is_ungraded(evaluate, sums, fields, reason):
     result = evaluate("fix", [sums.fix_case("a", **fields)], "--control", "gold")
     assert (result.exit_code, result.report["outcomes"]) == (3, {"ungraded": 1})
     assert result.report["resolved"]["of"] == 1
@@ -190,8 +190,8 @@ def test_the_coder_is_shown_no_other_commit_and_no_grading_test(evaluate, sums, 
     assert "searched" in model.requests[1].last
     assert "test_secret" not in model.requests[1].text
     assert "telling-name" not in model.requests[1].text
-    [stage] = (tmp_path / "out/repos").iterdir()
-    kinds = git(stage, "cat-file", "--batch-all-objects", "--batch-check=%(objecttype)").split()
+    [repo_dir] = (tmp_path / "out/repos").iterdir()
+    kinds = git(repo_dir, "cat-file", "--batch-all-objects", "--batch-check=%(objecttype)").split()
     assert kinds.count("commit") == 1
     assert kinds.count("blob") == len(FILES) + 1  # and the issue
     assert result.report["outcomes"] == {"failed": 1}
@@ -212,8 +212,10 @@ def test_an_attempt_that_lacks_its_grade_is_not_paid_for_twice(evaluate, sums, m
     model.script(fixes_with(RIGHT))
     cases = [sums.fix_case("a")]
     evaluate("fix", cases)
-    ledger = tmp_path / "out/results.jsonl"
-    ledger.write_bytes(ledger.read_bytes()[:-20])  # as a crash in mid-write would leave it
+    results_file = tmp_path / "out/results.jsonl"
+    results_file.write_bytes(
+        results_file.read_bytes()[:-20]
+    )  # as a crash in mid-write would leave it
 
     assert evaluate("fix", cases).report["outcomes"] == {"resolved": 1}
     assert len(model.requests) == 1

@@ -74,7 +74,7 @@ async def test_a_download_that_differs_from_its_digest_is_not_kept(index, tmp_pa
         ("pypi:other==1", "cannot download other 1"),
     ],
 )
-async def test_a_release_that_cannot_be_had_is_named(index, tmp_path, spec, message):
+async def test_an_unavailable_release_is_named(index, tmp_path, spec, message):
     with pytest.raises(ReleaseError, match=message) as refusal:
         await unpack_release(spec, tmp_path)
     assert "hunter2" not in str(refusal.value)

@@ -97,7 +97,9 @@ def test_a_retry_that_the_cap_holds_back_is_reported(evaluate, sums, model):
 @pytest.mark.parametrize(
     ("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )
-def test_a_stopped_run_repeats_only_the_case_under_way(evaluate, sums, model, tmp_path, stop, code):
+def test_a_stopped_run_repeats_only_the_case_in_progress(
+    evaluate, sums, model, tmp_path, stop, code
+):
     cases = [sums.review_case(name, defective=False) for name in "abc"]
     file, over = tmp_path / "cases.jsonl", threading.Event()
     file.write_text(json.dumps(cases))
@@ -118,7 +120,7 @@ def test_a_stopped_run_repeats_only_the_case_under_way(evaluate, sums, model, tm
     assert len(model.requests) == 4
 
 
-def test_cases_run_at_once(evaluate, sums, model):
+def test_cases_run_concurrently(evaluate, sums, model):
     all_here = threading.Barrier(3, timeout=120)
     model.respond(lambda request: (all_here.wait(), answer(APPROVAL))[1])
     cases = [sums.review_case(name, defective=False) for name in "abc"]

@@ -1,4 +1,4 @@
-"""How soon a server gives its card, and the command its help."""
+"""The time until a server serves its card, and until `--help` is printed."""
 
 import re
 import subprocess
@@ -8,7 +8,7 @@ from statistics import median
 
 import httpx
 from figures import Figure
-from stage import baseline_process
+from harness import baseline_process
 
 from servers import COMMAND, server_process
 from standins.model import ModelStandIn
@@ -20,7 +20,7 @@ HEAVY = ("google.adk", "mcp", "github", "google.cloud.discoveryengine")
 
 def first_card():
     with ModelStandIn() as model:
-        # Each library has its settings, so that none is left out only for want of them.
+        # Each library has its settings, so that none is left out only because they are unset.
         env = model.env | {
             "GITHUB_API_URL": model.url,
             "GITHUB_TOKEN": "never-used",

@@ -1,4 +1,4 @@
-"""Real servers between the stand-ins, and the tasks that are measured on them.
+"""Real servers, with stand-ins for GitHub and the model, and the tasks that are measured.
 
 Every task's result is checked, so that one which fails cannot look fast.
 """
@@ -22,7 +22,7 @@ from standins.model import ModelStandIn
 
 REPO = "acme/shop"
 FIX = (READ, ADD_TEST, MEND, OPEN)
-MENDED = {"shop.py": FILES["shop.py"].replace("+", "*"), "tests/test_total.py": NEW_TEST}
+FIXED_FILES = {"shop.py": FILES["shop.py"].replace("+", "*"), "tests/test_total.py": NEW_TEST}
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def clean_environment():
 
 
 @contextmanager
-def open_stage(agent_id, **env):
+def open_harness(agent_id, **env):
     with (
         TemporaryDirectory() as folder,
         GitHubStandIn(folder) as github,
@@ -50,7 +50,7 @@ def open_stage(agent_id, **env):
     ):
         model.respond(lambda request: FIX[request.turn] if agent_id == "coder" else proposal())
         try:
-            yield Stage(server, github, model)
+            yield Harness(server, github, model)
         except Exception as error:
             error.add_note(f"The server's log ends:\n{server.log()[-3000:]}")
             raise
@@ -61,7 +61,7 @@ def baseline_process(*args):
     return server_process("baseline", command=command)
 
 
-class Stage:
+class Harness:
     def __init__(self, server, github, model):
         self.server, self.github, self.model = server, github, model
         self.revka = Revka(server.url)
@@ -71,10 +71,10 @@ class Stage:
     def new_issue(self):
         return self.repo.add_issue("Wrong total", "total(5, 3) should be 15.").number
 
-    def new_pull(self, files=MENDED):
+    def new_pull(self, files=FIXED_FILES):
         """Each has a commit of its own."""
         serial = next(self._serial)
-        return self.repo.add_pull(f"topic-{serial}", files, f"Mend the total ({serial})").number
+        return self.repo.add_pull(f"topic-{serial}", files, f"Fix the total ({serial})").number
 
     def fix(self, issue):
         expected = {"test_status": "passed", "proof": "fails_before_passes_after", "draft": False}
@@ -95,6 +95,6 @@ class Stage:
         return task
 
 
-def at_once(width, work, items):
+def run_concurrently(width, work, items):
     with ThreadPoolExecutor(width) as callers:
         return list(callers.map(work, items))

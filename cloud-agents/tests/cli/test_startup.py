@@ -20,17 +20,17 @@ def test_a_misspelt_command_gets_a_suggestion():
     assert (refused.code, "Did you mean 'review'" in refused.err) == (2, True)
 
 
-@pytest.mark.parametrize("place", [0, 2])
-def test_a_wrong_setting_in_the_named_file_stops_the_start(tmp_path, place):
+@pytest.mark.parametrize("position", [0, 2])
+def test_a_wrong_setting_in_the_named_file_stops_the_start(tmp_path, position):
     (tmp_path / "my.env").write_text("MAX_TASKS=0")
     args = ["serve", "coder"]
-    args[place:place] = ["--env-file", tmp_path / "my.env"]
+    args[position:position] = ["--env-file", tmp_path / "my.env"]
     refused = cloud_agents(*args)
     assert refused.code == 2
     assert "MAX_TASKS" in refused.err
 
 
-def test_a_setting_that_the_locale_cannot_hold_is_named(tmp_path):
+def test_a_setting_that_the_locale_cannot_encode_is_named(tmp_path):
     (tmp_path / "my.env").write_text("MODEL_NAME=café", encoding="utf-8")
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     refused = cloud_agents("doctor", "--env-file", tmp_path / "my.env", env=ascii_only)
