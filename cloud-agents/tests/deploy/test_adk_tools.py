@@ -89,7 +89,7 @@ def test_agents_cli(checkout, env, agents_cli, github, model, agent):
     job = JOBS[agent](github, model)
     activated = {"VIRTUAL_ENV": str(PROGRAMS.parent), "PATH": f"{PROGRAMS}:{env['PATH']}"}
 
-    # It picks the first free port from 18080 seconds before it listens, so two must not run at once.
+    # It picks the first free port from 18080 seconds before it listens, so only one may run.
     with Path(__file__).open() as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         printed = run(

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from cloud_agents.client.connection import ClientAuth
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print the outcome as JSON, on stdout.")]
 
 
@@ -47,8 +49,6 @@ def with_auth_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_auth(**arguments: Any) -> None:
-        from cloud_agents.client.connection import ClientAuth
-
         auth = ClientAuth(**{name: arguments.pop(name) for name in shared})
         command(auth=auth, **arguments)
 
