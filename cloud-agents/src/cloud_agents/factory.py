@@ -23,7 +23,14 @@ def build_agent(agent_id: AgentId, settings: Settings) -> Agent:
     """The agent imports its heavy libraries only when its first task runs."""
     forge, model = open_forge(settings), open_model(settings)
     if agent_id == "coder":
-        return build_coder(settings, forge, model, open_sandbox(settings))
+        return build_coder(
+            forge,
+            model,
+            open_sandbox(settings),
+            settings=settings,
+            merge_settings=settings,
+            github_host=settings.github_host,
+        )
     store = open_datastore(settings, google=settings)
     return build_reviewer(settings, forge, model, store, github_host=settings.github_host)
 

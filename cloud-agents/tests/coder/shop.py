@@ -43,7 +43,7 @@ sys.exit(any(result.startswith("not") for result in results))
 
 READ = call("read_file", path="shop.py")
 ADD_TEST = call("write_file", path="tests/test_total.py", content=NEW_TEST)
-MEND = call("edit_file", path="shop.py", old="price + count", new="price * count")
+FIX_BUG = call("edit_file", path="shop.py", old="price + count", new="price * count")
 BREAK = call("edit_file", path="shop.py", old="price + count", new="price - count")
 OPEN = call("github_open_pr", title="Multiply by the count", body="It added.")
 

@@ -1,4 +1,4 @@
-from cloud_agents.agents.coder.briefing import repository_map
+from cloud_agents.agents.coder.prompt import repository_map
 from cloud_agents.agents.coder.schemas import FixRequest, MergeRequest, ReviseRequest
 from cloud_agents.factory import build_agent
 from cloud_agents.settings import Settings

@@ -1,4 +1,4 @@
-"""One branch and one pull request, whatever was there before and wherever a crash fell."""
+"""One branch and one pull request, whatever was there before and whenever a crash happened."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from coder.shop import (
     BUGGY,
     CLEAN,
     FILES,
-    MEND,
+    FIX_BUG,
     OPEN,
     QUICK_RUNNER,
     Shop,
@@ -19,7 +19,7 @@ from coder.shop import (
 from repos import git, make_repo
 from standins.model import together
 
-FIX = together(ADD_TEST, MEND, OPEN)
+FIX = together(ADD_TEST, FIX_BUG, OPEN)
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def shop(github):
     return Shop(github, FILES | QUICK_RUNNER)
 
 
-async def test_a_second_fix_starts_afresh_and_updates_the_one_pull_request(shop, model):
+async def test_a_second_fix_starts_over_and_updates_the_one_pull_request(shop, model):
     model.script(together(BREAK, write("stray.txt", "x"), OPEN), FIX)
     first = await shop.fix(max_gate_tries=1)
     assert shop.pull.draft
@@ -99,10 +99,10 @@ async def test_a_task_run_again_after_its_merge_opens_no_second_pull_request(
     assert (len(shop.repo.pulls), len(model.requests)) == (1, 1)
 
 
-async def test_a_pull_request_merged_while_a_second_fix_works_gets_no_successor(shop, model):
+async def test_a_pull_request_merged_while_a_second_fix_works_is_not_opened_again(shop, model):
     def overtaken(request):
         shop.repo.squash(shop.pull)
-        return together(write("more.txt", "x"), ADD_TEST, MEND, OPEN)
+        return together(write("more.txt", "x"), ADD_TEST, FIX_BUG, OPEN)
 
     model.script(FIX, overtaken)
     first = await shop.fix()
@@ -125,7 +125,7 @@ async def test_a_second_fix_keeps_to_the_target_that_a_person_chose(shop, model)
 async def test_a_branch_that_is_checked_out_locally_is_named(model, tmp_path):
     folder = make_repo(tmp_path / "shop", {"shop.py": BUGGY})
     git(folder, "switch", "--quiet", "--create", BRANCH)
-    model.script(together(MEND, OPEN))
+    model.script(together(FIX_BUG, OPEN))
     issue = {"issue_number": 42, "issue_title": "Wrong total", "issue_body": "It adds."}
 
     task = await Shop.send(issue, local_repos=f"acme/shop={folder}")
@@ -154,7 +154,7 @@ async def test_a_token_that_cannot_push_is_told_what_it_needs(shop, github, mode
 
 
 async def test_unfinished_work_is_still_a_draft_when_its_task_runs_again(shop, model):
-    model.script(together(ADD_TEST, MEND))
+    model.script(together(ADD_TEST, FIX_BUG))
     await shop.fix(id="once", max_model_calls=1)
 
     assert outcome(await shop.fix(id="once")) == ("passed", "fails_before_passes_after", True)
@@ -163,7 +163,7 @@ async def test_unfinished_work_is_still_a_draft_when_its_task_runs_again(shop, m
 async def test_resuming_tests_the_open_pull_request_again_and_asks_no_model(github, model):
     shop = Shop(github, FILES | QUICK_RUNNER)
     resume = {"repo_name": shop.repo.name, "issue_number": 42, "resume": True}
-    model.script(ADD_TEST, MEND, OPEN)
+    model.script(ADD_TEST, FIX_BUG, OPEN)
     first = await shop.send(resume)
     title = shop.pull.title
 

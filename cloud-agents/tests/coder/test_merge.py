@@ -60,7 +60,7 @@ async def test_with_no_issue_it_only_merges(github, pull):
     assert (result.merge_status, result.issue_closed, len(writes(github))) == ("merged", False, 1)
 
 
-OBSTACLES = {
+BLOCKERS = {
     "is a draft": lambda repo, pull: setattr(pull, "draft", True),
     "marks it as a draft": lambda repo, pull: setattr(pull, "title", "[Draft] Fix it"),
     "closed without being merged": lambda repo, pull: setattr(pull, "state", "closed"),
@@ -73,10 +73,10 @@ OBSTACLES = {
 }
 
 
-@pytest.mark.parametrize("reason", OBSTACLES)
-async def test_an_obstacle_is_named_and_nothing_is_written(github, repo, pull, reason):
+@pytest.mark.parametrize("reason", BLOCKERS)
+async def test_a_blocker_is_named_and_nothing_is_written(github, repo, pull, reason):
     head, context = pull.head_sha, TaskContext("task", "owner")
-    OBSTACLES[reason](repo, pull)
+    BLOCKERS[reason](repo, pull)
 
     result = await run(context, head_sha=head)
 
@@ -106,7 +106,7 @@ BLOCK, OLD = ("CHANGES_REQUESTED", "", "maintainer"), "0" * 40
         ([("COMMENTED", NEEDS_CHANGES, "agent"), ("APPROVED", APPROVED, "stranger")], "failed"),
     ],
 )
-async def test_only_a_standing_objection_blocks(repo, pull, reviews, status):
+async def test_only_an_unresolved_change_request_blocks(repo, pull, reviews, status):
     for review in reviews:
         repo.add_review(pull, *review)
     assert (await run()).merge_status == status
@@ -131,7 +131,7 @@ async def test_it_waits_for_github_to_find_the_conflict(github, repo, pull):
 
 
 @pytest.mark.parametrize("awaited", ["pending checks: tests", "GitHub to look for conflicts"])
-async def test_a_wait_has_an_end(repo, pull, awaited):
+async def test_waiting_times_out(repo, pull, awaited):
     pull.unknown_reads = 1000
     if "checks" in awaited:
         repo.add_check("fix", "tests", None)
@@ -147,7 +147,7 @@ async def test_a_fresh_push_has_time_to_register_a_check(github, repo, pull):
 
 
 @pytest.mark.parametrize(("age", "grace"), [(3600, 100), (-3600, 0.2)], ids=["old", "fresh"])
-async def test_having_no_checks_is_no_obstacle(github, pull, age, grace):
+async def test_having_no_checks_does_not_block_the_merge(github, pull, age, grace):
     pull.updated_at -= age
     result = await run(settings=Settings(merge_checks_grace_seconds=grace))
     assert result.merge_status == "merged"
@@ -174,7 +174,7 @@ async def test_githubs_own_refusal_is_a_result(github, repo, issue, pull):
     assert repo.merge_rule in result.audit_summary
 
 
-async def test_a_merge_that_another_overtook_is_tried_again(github, pull):
+async def test_a_merge_is_retried_when_the_base_moves(github, pull):
     message = "Base branch was modified. Review and try the merge again."
     github.fail("PUT", "", 405, message=message)
     assert (await run()).merge_status == "merged"

@@ -6,7 +6,7 @@ from coder.shop import (
     BUGGY,
     CLEAN,
     FILES,
-    MEND,
+    FIX_BUG,
     OPEN,
     QUICK_RUNNER,
     Shop,
@@ -15,7 +15,7 @@ from coder.shop import (
 )
 from standins.model import say, together
 
-MENDED = {"shop.py": BUGGY.replace("+", "*")}
+CORRECTED = {"shop.py": BUGGY.replace("+", "*")}
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def shop(github):
 
 async def test_a_revision_reads_trusted_feedback_and_adds_one_commit(shop, model):
     repo = shop.repo
-    pull = repo.add_pull("topic", MENDED | {"gone.txt": None}, "Mine", "My words.", draft=True)
+    pull = repo.add_pull("topic", CORRECTED | {"gone.txt": None}, "Mine", "My words.", draft=True)
     before = pull.head_sha
     repo.commit("main", {"news.txt": "meanwhile"})
     repo.add_review(pull, "changes_requested", "Needs a regression test")
@@ -47,7 +47,7 @@ async def test_a_revision_reads_trusted_feedback_and_adds_one_commit(shop, model
     assert "green-check" not in prompt
     assert checked_out.startswith("run.py\nshop.py\ntests\ndef total")
     assert "price * count" in checked_out
-    # The test fails only on the pull request's base, and the draft is its owner's to end.
+    # The test fails only on the pull request's base, and a person's draft stays a draft.
     assert outcome(task) == ("passed", "fails_before_passes_after", True)
     assert shop.git("rev-parse", "topic^@") == before
     assert (pull.title, pull.draft) == ("Mine", True)
@@ -55,7 +55,7 @@ async def test_a_revision_reads_trusted_feedback_and_adds_one_commit(shop, model
 
 
 async def test_a_revision_ends_our_own_draft_and_is_made_once(shop, model):
-    model.script(together(ADD_TEST, OPEN), together(MEND, OPEN))
+    model.script(together(ADD_TEST, OPEN), together(FIX_BUG, OPEN))
     shop.repo.has_drafts = False
     await shop.fix(max_gate_tries=1)
     assert shop.pull.title.startswith("[Draft]")
@@ -72,7 +72,7 @@ async def test_a_revision_ends_our_own_draft_and_is_made_once(shop, model):
 
 
 async def test_a_revision_that_changes_nothing_fails(shop, model):
-    shop.repo.add_pull("topic", MENDED)
+    shop.repo.add_pull("topic", CORRECTED)
     model.script(say("The finding is mistaken."))
 
     assert "The finding is mistaken." in (await shop.revise(["Use floats"])).error
@@ -82,9 +82,9 @@ async def test_a_revision_that_changes_nothing_fails(shop, model):
 async def test_some_pull_requests_are_not_ours_to_revise(shop, model, reason):
     if reason == "default branch":
         shop.repo.commit("release", {})
-        shop.repo.add_pull("main", MENDED, base="release")
+        shop.repo.add_pull("main", CORRECTED, base="release")
     else:
-        pull = shop.repo.add_pull("topic", MENDED, fork=reason == "fork")
+        pull = shop.repo.add_pull("topic", CORRECTED, fork=reason == "fork")
         pull.state = "closed" if reason == "closed" else "open"
 
     assert reason in (await shop.revise()).error

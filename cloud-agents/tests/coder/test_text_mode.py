@@ -12,7 +12,7 @@ from standins.model import say
 
 FIXED = BUGGY.replace("+", "*")
 MODULE = f'"""Prices."""\n\nRATE = 1\n\n\n@cached\n{BUGGY}\n\ndef tax():\n    return RATE\n'
-MENDED = MODULE.replace("+", "*")
+CORRECTED = MODULE.replace("+", "*")
 RED = FILES | QUICK_RUNNER | {"tests/test_total.py": NEW_TEST, "mail.py": "def send():\n    pass\n"}
 
 
@@ -20,7 +20,7 @@ def fenced(code, language="python"):
     return f"```{language}\n{code}```\n"
 
 
-async def test_a_wrong_answer_is_tried_again_through_the_same_gate(github, model):
+async def test_a_wrong_answer_is_tried_again_and_verified(github, model):
     shop = Shop(github, RED | {"shop.py": BUGGY.replace("\n", "\r\n")})
     model.script(say(fenced(BUGGY.replace("+", "**"))), say("Hm."), say(fenced(FIXED)))
 
@@ -53,8 +53,8 @@ async def test_a_model_that_only_repeats_the_code_fails_the_task(github, model):
         fenced(FIXED).replace("\n", "\r\n"),
         fenced(f"from shop import total\n{FIXED}\n# Example\nx = total(5, 3)\nprint(x)\n"),
         f"Wrong:\n{fenced(BUGGY)}Right:\n{fenced(FIXED)}Not:\n{fenced(BUGGY)}",
-        fenced(MENDED),
-        f"**shop.py**\n{fenced(MENDED)}",
+        fenced(CORRECTED),
+        f"**shop.py**\n{fenced(CORRECTED)}",
         fenced(f"# shop.py\n{FIXED}"),
         f"`shop.total`:\n{fenced(FIXED)}",
         f"fixed.py\n{fenced(FIXED)}",
@@ -64,7 +64,7 @@ async def test_a_model_that_only_repeats_the_code_fails_the_task(github, model):
     ],
 )
 def test_every_way_of_writing_a_fix_gives_the_same_file(reply):
-    assert read_edits(reply, {"shop.py": MODULE}, ["shop.py"]) == {"shop.py": MENDED}
+    assert read_edits(reply, {"shop.py": MODULE}, ["shop.py"]) == {"shop.py": CORRECTED}
 
 
 def test_the_same_code_spaced_otherwise_is_no_edit_but_a_change_of_depth_is():

@@ -1,10 +1,11 @@
-"""The Coder: its three skills. The code that does their work is imported on first use."""
+"""The Coder's three skills: FIX and REVISE (fix.py), and MERGE (merge.py)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Any, Literal
 
+from cloud_agents.agents.coder.merge import merge
 from cloud_agents.agents.coder.schemas import (
     FixRequest,
     FixResult,
@@ -12,20 +13,38 @@ from cloud_agents.agents.coder.schemas import (
     MergeResult,
     ReviseRequest,
 )
-from cloud_agents.agents.coder.services import Services
 from cloud_agents.forge.protocol import Forge, ForgeError
 from cloud_agents.forge.references import find_link
 from cloud_agents.lazy import preload
 from cloud_agents.llm.model import Model
 from cloud_agents.sandbox.sandbox import Sandbox
-from cloud_agents.settings import Settings
+from cloud_agents.settings.groups import CoderSettings, MergeSettings
 from cloud_agents.tasks.skill import Agent, Skill, TaskContext
 
 
-def build_coder(settings: Settings, forge: Forge, model: Model, sandbox: Sandbox) -> Agent:
-    services = Services(settings, forge, model, sandbox)
-    coder = _Coder(services)
-    fix = Skill(
+def build_coder(
+    forge: Forge,
+    model: Model,
+    sandbox: Sandbox,
+    *,
+    settings: CoderSettings,
+    merge_settings: MergeSettings,
+    github_host: str | None,
+) -> Agent:
+    async def run_fix_or_revise(
+        request: FixRequest | ReviseRequest, context: TaskContext
+    ) -> FixResult:
+        # Imported on first use, to keep the checkout and test machinery out of start-up.
+        await preload("cloud_agents.agents.coder.fix")
+        from cloud_agents.agents.coder.fix import fix, revise
+        from cloud_agents.agents.coder.prepare import Services
+
+        services = Services(settings, forge, model, sandbox)
+        if isinstance(request, FixRequest):
+            return await fix(request, context, services)
+        return await revise(request, context, services)
+
+    fix_skill = Skill(
         id="coder-implement-fix",
         name="Fix an issue",
         description=(
@@ -37,17 +56,17 @@ def build_coder(settings: Settings, forge: Forge, model: Model, sandbox: Sandbox
         action="fix",
         input=FixRequest,
         output=FixResult,
-        run=coder.fix,
+        run=run_fix_or_revise,
         uses_model=True,
         resource=attrgetter("repo_name"),
-        lock=coder.issue_lock,
-        from_prose=_from_link("issues", "issue_number", settings.github_host),
+        lock=_issue_lock,
+        from_prose=_from_link("issues", "issue_number", github_host),
     )
-    merge = Skill(
+    merge_skill = Skill(
         id="coder-merge-pr",
         name="Merge a pull request",
         description=(
-            "Squash-merges a pull request if nothing stands against it, then comments on its "
+            "Squash-merges a pull request if nothing blocks it, then comments on its "
             "issue and closes it."
         ),
         tags=("github", "merge", "pull-request"),
@@ -57,17 +76,17 @@ def build_coder(settings: Settings, forge: Forge, model: Model, sandbox: Sandbox
         action="merge",
         input=MergeRequest,
         output=MergeResult,
-        run=coder.merge,
+        run=partial(merge, forge=forge, settings=merge_settings),
         uses_model=False,
         resource=attrgetter("repo_name"),
-        lock=coder.pull_lock,
+        lock=partial(_pull_lock, forge),
         irreversible=True,
     )
-    revise = Skill(
+    revise_skill = Skill(
         id="coder-revise-pr",
         name="Revise a pull request",
         description=(
-            "Adds a tested commit to a pull request that answers the given findings, its review "
+            "Adds a tested commit to a pull request that addresses the given findings, its review "
             "comments and its failed checks."
         ),
         tags=("github", "revise", "pull-request", "tests"),
@@ -78,57 +97,35 @@ def build_coder(settings: Settings, forge: Forge, model: Model, sandbox: Sandbox
         action="revise",
         input=ReviseRequest,
         output=FixResult,
-        run=coder.revise,
+        run=run_fix_or_revise,
         uses_model=True,
         resource=attrgetter("repo_name"),
-        lock=coder.pull_lock,
-        from_prose=_from_link("pull", "pr_number", settings.github_host),
+        lock=partial(_pull_lock, forge),
+        from_prose=_from_link("pull", "pr_number", github_host),
     )
     return Agent(
         id="coder",
         name="Revka Coder Agent",
         description="Turns a GitHub issue into a tested pull request, revises it, and merges it.",
-        skills=(fix, merge, revise),
+        skills=(fix_skill, merge_skill, revise_skill),
         concurrency=2,
-        facts={"sandbox": services.sandbox.kind},
-        validation_context=settings.github_host,
+        facts={"sandbox": sandbox.kind},
+        validation_context=github_host,
     )
 
 
-@dataclass(frozen=True)
-class _Coder:
-    services: Services
+async def _issue_lock(request: FixRequest) -> str:
+    return _lock(request.repo_name, request.branch)
 
-    async def fix(self, request: FixRequest, context: TaskContext) -> FixResult:
-        await preload("cloud_agents.agents.coder.fix")
-        from cloud_agents.agents.coder.fix import fix
 
-        return await fix(request, context, self.services)
-
-    async def revise(self, request: ReviseRequest, context: TaskContext) -> FixResult:
-        await preload("cloud_agents.agents.coder.revise")
-        from cloud_agents.agents.coder.revise import revise
-
-        return await revise(request, context, self.services)
-
-    async def merge(self, request: MergeRequest, context: TaskContext) -> MergeResult:
-        await preload("cloud_agents.agents.coder.merge")
-        from cloud_agents.agents.coder.merge import merge
-
-        services = self.services
-        return await merge(request, context, forge=services.forge, settings=services.settings)
-
-    async def issue_lock(self, request: FixRequest) -> str:
-        return _lock(request.repo_name, request.branch)
-
-    async def pull_lock(self, request: ReviseRequest | MergeRequest) -> str:
-        try:
-            async with self.services.forge.open(request.repo_name) as repository:
-                pull = await repository.pull_request(request.pr_number)
-        except ForgeError:
-            # The skill asks for the pull request again, and reports the cause in its own way.
-            return _lock(request.repo_name, f"#{request.pr_number}")
-        return _lock(request.repo_name, pull.head_branch)
+async def _pull_lock(forge: Forge, request: ReviseRequest | MergeRequest) -> str:
+    try:
+        async with forge.open(request.repo_name) as repository:
+            pull = await repository.pull_request(request.pr_number)
+    except ForgeError:
+        # The skill reads the pull request again, and reports the error itself.
+        return _lock(request.repo_name, f"#{request.pr_number}")
+    return _lock(request.repo_name, pull.head_branch)
 
 
 def _lock(repo_name: str, branch: str) -> str:

@@ -17,8 +17,8 @@ _DENIALS = ("error: 401", "error: 403", "could not read Username", "Authenticati
 
 
 @dataclass(frozen=True)
-class Mark:
-    """What a task writes in its commit's trailer, to know that commit again after a crash."""
+class TaskTrailer:
+    """The commit trailer by which a task recognizes its own commit after a crash."""
 
     digest: str
     unfinished: bool
@@ -30,7 +30,7 @@ class Commit:
     tree: str
     title: str
     description: str
-    mark: Mark | None
+    trailer: TaskTrailer | None
     """None for a commit that a person made or amended."""
 
 
@@ -43,20 +43,20 @@ class Branch:
     """None where the branch is not there yet."""
     merge_base: str
     commits: tuple[Commit, ...] = ()
-    """Those that the target lacks, the tip first."""
+    """The commits that the target lacks, newest first."""
 
 
-def commit_message(title: str, description: str, mark: Mark) -> str:
-    trailer = f"{_TRAILER}: {mark.digest}{_UNFINISHED * mark.unfinished}\n"
-    return "\n\n".join(filter(None, (title, description, trailer)))
+def commit_message(title: str, description: str, trailer: TaskTrailer) -> str:
+    line = f"{_TRAILER}: {trailer.digest}{_UNFINISHED * trailer.unfinished}\n"
+    return "\n\n".join(filter(None, (title, description, line)))
 
 
 async def fetch_branch(
     clone: Clone, remote: Remote, name: str, target_name: str, *, history: bool
 ) -> Branch:
-    """Fetch no more than it takes to see where the branch left its target.
+    """Fetch just enough history to find the merge base of the branch and its target.
 
-    With `history`, the target's recent commits come even where there is no such branch.
+    With `history`, the target's recent commits are fetched even if the branch does not exist.
     """
     listing = await clone.git.text(
         "ls-remote", "--", remote.url, _ref(name), _ref(target_name), remote=remote
@@ -80,7 +80,7 @@ async def fetch_branch(
 
 
 async def was_merged(clone: Clone, branch: Branch, digest: str) -> bool:
-    """Whether the target's fetched commits bear a task's trailer, which a squash may copy."""
+    """Whether the target's fetched commits contain a task's trailer, which a squash may copy."""
     return bool(await clone.git.text("rev-list", "-1", f"--grep={digest}", branch.target))
 
 
@@ -92,7 +92,7 @@ async def push(clone: Clone, remote: Remote, branch: Branch, commit: str, repo_n
             try:
                 await clone.git.run("push", "--", remote.url, f"{commit}:{ref}", remote=remote)
             except GitError as error:
-                # The push may have arrived though its answer did not.
+                # The push may have arrived even though its response was lost.
                 now = await clone.git.text("ls-remote", "--", remote.url, ref, remote=remote)
                 if commit not in now:
                     moved = now.partition("\t")[0] != (branch.tip or "")
@@ -132,9 +132,11 @@ async def _commits(clone: Clone, span: str) -> tuple[Commit, ...]:
     commits = []
     for entry in log.split("\0")[:-1]:
         tree, committer, message = entry.split("\n", 2)
-        text, marked, task = message.rpartition(f"\n{_TRAILER}: ")
+        text, has_trailer, task = message.rpartition(f"\n{_TRAILER}: ")
         title, _, description = text.partition("\n")
         digest, unfinished, _ = task.strip().partition(_UNFINISHED)
-        mark = Mark(digest, bool(unfinished)) if marked and committer == ours else None
-        commits.append(Commit(tree, title, description.strip(), mark))
+        trailer = (
+            TaskTrailer(digest, bool(unfinished)) if has_trailer and committer == ours else None
+        )
+        commits.append(Commit(tree, title, description.strip(), trailer))
     return tuple(commits)

@@ -1,4 +1,4 @@
-"""What the test runs show. Nothing here comes from the model's word."""
+"""What the test runs show. Nothing here relies on what the model says."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -10,13 +10,12 @@ from cloud_agents.checkout.run import TestOutcome, TestRun
 
 
 @dataclass(frozen=True)
-class Concern:
-    """A reason for a draft."""
+class DraftReason:
+    """Why a pull request has to be a draft."""
 
-    key: str
     text: str
     names: tuple[str, ...] = ()
-    mendable: bool = False
+    retryable: bool = False
     """The model is told, and may try again."""
 
 
@@ -58,11 +57,11 @@ class Evidence:
             return "skipped" if self.setup_failure is None else "failed"
         ran = self.after.tests is None or self.after.named("passed")
         lost = self.removed or self.newly_skipped or self.rewritten or self.masked
-        return "passed" if _green(self.after) and ran and not lost else "failed"
+        return "passed" if _succeeded(self.after) and ran and not lost else "failed"
 
     @property
     def failure_output(self) -> str:
-        """Of the run that makes the status `failed`."""
+        """The output of the run that makes the status `failed`."""
         run = self.after
         if self.rewritten or self.masked:
             run = self.with_base_tests if self.rewritten else self.with_base_config
@@ -72,12 +71,12 @@ class Evidence:
     def proof(self) -> Proof:
         if self.after is None:
             return "not_run"
-        if self._mends_a_failure(self.after):
+        if self._fixes_a_failure(self.after):
             return "fails_before_passes_after"
         return "tests_pass_without_fix" if self._new_tests_pass_anyway() else "no_new_test"
 
     @cached_property
-    def mended(self) -> list[str]:
+    def fail_to_pass(self) -> list[str]:
         """Tests that fail on the base's code and pass on this commit."""
         failing = {test for test, result in self._unfixed.items() if result == "failed"}
         rewritten = set(self.rewritten)
@@ -86,8 +85,8 @@ class Evidence:
             for test, result in _tests(self.after).items()
             if result == "passed"
             and self._before.get(test) != "passed"
-            and not failing.isdisjoint([test, *_holders(test)])
-            and rewritten.isdisjoint([test, *_holders(test)])
+            and not failing.isdisjoint([test, *_parents(test)])
+            and rewritten.isdisjoint([test, *_parents(test)])
         ]
 
     @cached_property
@@ -100,7 +99,7 @@ class Evidence:
 
     @cached_property
     def removed(self) -> list[str]:
-        if not self._base:  # with no names to compare, only whole files can be missed
+        if not self._base:  # with no names to compare, only deleted files can be detected
             return list(self.deleted_test_files) if self.after else []
         again = self.base_again and self.base_again.tests
         random = {test for test in self.renamed if again and test not in again}
@@ -108,9 +107,9 @@ class Evidence:
 
     @cached_property
     def renamed(self) -> list[str]:
-        """Missing tests that as many others stand in for, as when a name holds a random value."""
-        had, has = (Counter(map(_family, _tests(run))) for run in (self.base, self.after))
-        return [test for test in self._missing if has[_family(test)] >= had[_family(test)]]
+        """Missing tests that as many new ones replace, as when a name holds a random value."""
+        had, has = (Counter(map(_test_group, _tests(run))) for run in (self.base, self.after))
+        return [test for test in self._missing if has[_test_group(test)] >= had[_test_group(test)]]
 
     @cached_property
     def newly_skipped(self) -> list[str]:
@@ -118,24 +117,26 @@ class Evidence:
         # A file that did not load may have held a skip all along.
         as_written = _tests(self.with_base_tests or self.after)
         running = {
-            h for t, result in as_written.items() if result != "skipped" for h in _holders(t)
+            p for t, result in as_written.items() if result != "skipped" for p in _parents(t)
         }
 
         def ran_before(test: str) -> bool:
-            holders = ran.intersection(_holders(test))
-            old_skip = as_written.get(test) == "skipped" and holders <= running
-            return test in ran or (bool(holders) and not old_skip)
+            parents = ran.intersection(_parents(test))
+            old_skip = as_written.get(test) == "skipped" and parents <= running
+            return test in ran or (bool(parents) and not old_skip)
 
         return list(filter(ran_before, self.after.named("skipped") if self.after else []))
 
     @cached_property
-    def cured(self) -> list[str]:
-        """The base's failures that are gone. The command stands for a suite that names none."""
+    def base_failures_fixed(self) -> list[str]:
+        """The base's failures that are gone. If the suite names no tests, its command."""
         if not (self.base and self.after):
             return []
         if self.base.tests is None or self.base.exit_code is None:
-            return [self.base.command] if _green(self.after) and not _green(self.base) else []
-        kept, after = _with_holders(self.after), _tests(self.after)
+            return (
+                [self.base.command] if _succeeded(self.after) and not _succeeded(self.base) else []
+            )
+        kept, after = _tests_and_parents(self.after), _tests(self.after)
         return [t for t in _failed(self.base) if t in kept and after.get(t, "passed") == "passed"]
 
     @cached_property
@@ -143,57 +144,60 @@ class Evidence:
         """Tests that failed, and pass only since they or their configuration were changed."""
         if not (run := self.with_base_tests):
             return []
-        if self.cured == [run.command]:
-            return [] if _green(run) else self.cured
-        loaded, tests, cured = _with_holders(run), _tests(run), set(self.cured)
-        still = [t for t in self.cured if t not in loaded or tests.get(t, "passed") != "passed"]
+        if self.base_failures_fixed == [run.command]:
+            return [] if _succeeded(run) else self.base_failures_fixed
+        fixed = set(self.base_failures_fixed)
+        loaded, tests = _tests_and_parents(run), _tests(run)
+        still = [
+            t
+            for t in self.base_failures_fixed
+            if t not in loaded or tests.get(t, "passed") != "passed"
+        ]
         hidden = [
             test
             for test in _failed(run)
-            if not cured.isdisjoint(_holders(test)) and _tests(self.after).get(test) != "failed"
+            if not fixed.isdisjoint(_parents(test)) and _tests(self.after).get(test) != "failed"
         ]
         return still + hidden
 
     @cached_property
     def masked(self) -> list[str]:
         """Tests that the change's configuration leaves out, or makes pass with no fix."""
-        if not (run := self.with_base_config) or _green(run):
+        if not (run := self.with_base_config) or _succeeded(run):
             return []
         if not _failed(run):
             return [run.command]
-        present, after = _with_holders(self.after), _tests(self.after)
-        proven = {name for test in self.mended for name in (test, *_holders(test))}
+        present, after = _tests_and_parents(self.after), _tests(self.after)
+        proven = {name for test in self.fail_to_pass for name in (test, *_parents(test))}
 
-        def needs_it(test: str) -> bool:
-            # ERROR is pytest's word for a test that could not start, as for want of a fixture.
+        def needs_new_config(test: str) -> bool:
+            # ERROR is pytest's word for a test that could not start, e.g. a missing fixture.
             unstarted = test.startswith(self.changed_tests) and f"ERROR {test}" in run.output
             passes = test in present and after.get(test, "passed") == "passed"
             return passes and (unstarted or test in proven)
 
-        return [t for t in _failed(run) if not needs_it(t)]
+        return [t for t in _failed(run) if not needs_new_config(t)]
 
     @cached_property
-    def concerns(self) -> list[Concern]:
+    def draft_reasons(self) -> list[DraftReason]:
         named = (
-            ("new_failures", "Tests fail that did not fail before", self.new_failures, True),
-            ("removed_tests", "Tests were removed, or no longer run", self.removed, True),
-            ("newly_skipped_tests", "Tests are newly skipped", self.newly_skipped, True),
-            ("rewritten_tests", "Tests still fail as the base has them", self.rewritten, True),
-            ("masked_tests", "Tests fail under the base's configuration", self.masked, True),
-            ("changed_test_config", "Test configuration changed", self.changed_config, False),
+            ("Tests fail that did not fail before", self.new_failures, True),
+            ("Tests were removed, or no longer run", self.removed, True),
+            ("Tests are newly skipped", self.newly_skipped, True),
+            ("Tests still fail as the base has them", self.rewritten, True),
+            ("Tests fail under the base's configuration", self.masked, True),
+            ("Test configuration changed", self.changed_config, False),
         )
         found = [
-            Concern(key, text, tuple(names), mendable)
-            for key, text, names, mendable in named
-            if names
+            DraftReason(text, tuple(names), retryable) for text, names, retryable in named if names
         ]
         if self.setup_failure is not None:
-            found.append(Concern("setup", "Set-up failed, so nothing was tested"))
+            found.append(DraftReason("Set-up failed, so nothing was tested"))
         elif self.after and self.after.exit_code is None:
-            found.append(Concern("suite", "A limit stopped the suite", mendable=True))
+            found.append(DraftReason("A limit stopped the suite", retryable=True))
         elif self.after and self.after.exit_code and not _failed(self.after):
             text = f"The suite exits with {self.after.exit_code}, and names no failing test"
-            found.append(Concern("suite", text, mendable=True))
+            found.append(DraftReason(text, retryable=True))
         return found
 
     @cached_property
@@ -206,30 +210,39 @@ class Evidence:
 
     @cached_property
     def _missing(self) -> list[str]:
-        kept = _with_holders(self.after)
+        kept = _tests_and_parents(self.after)
         return [test for test in self._base if test not in kept]
 
     @cached_property
     def _unfixed(self) -> Mapping[str, TestOutcome]:
         return {**self._base, **self._before}
 
-    def _mends_a_failure(self, after: TestRun) -> bool:
+    def _fixes_a_failure(self, after: TestRun) -> bool:
         unfixed = self.before or self.base
-        if unfixed and not unfixed.tests:  # it gave no report, so its exit code has to speak
+        if unfixed and not unfixed.tests:  # it gave no report, so only its exit code counts
             if after.tests is None:
-                return not _green(unfixed) and self.status == "passed"
+                return not _succeeded(unfixed) and self.status == "passed"
             new = self.before is None or set(after.named("passed")) - set(self._base)
-            return not _green(unfixed) and bool(new) and self.status == "passed"
-        return bool(self.mended)
+            return not _succeeded(unfixed) and bool(new) and self.status == "passed"
+        return bool(self.fail_to_pass)
 
     def _new_tests_pass_anyway(self) -> bool:
         """False too where they fail on both sides: such a test shows nothing either way."""
         if self.before is None or not self.changed_tests:
             return False
         if not self.before.tests:
-            return _green(self.before)
+            return _succeeded(self.before)
         failing = set(_failed(self.before)) - set(_failed(self.base))
         return bool(self.before.named("passed")) and not failing
+
+
+def describe_run(run: TestRun) -> str:
+    if run.exit_code is None:
+        return "stopped at a limit"
+    if not run.tests:
+        return f"exit code {run.exit_code}, no tests counted"
+    counts = ((len(run.named(outcome)), outcome) for outcome in ("passed", "failed", "skipped"))
+    return ", ".join(f"{count} {outcome}" for count, outcome in counts if count)
 
 
 def _tests(run: TestRun | None) -> Mapping[str, TestOutcome]:
@@ -240,22 +253,22 @@ def _failed(run: TestRun | None) -> list[str]:
     return run.named("failed") if run else []
 
 
-def _green(run: TestRun) -> bool:
+def _succeeded(run: TestRun) -> bool:
     return run.exit_code == 0 and not run.named("failed")
 
 
-def _with_holders(run: TestRun | None) -> set[str]:
-    """A file that did not load is reported as one test; once it loads, its tests stand for it."""
-    return {name for test in _tests(run) for name in (test, *_holders(test))}
+def _tests_and_parents(run: TestRun | None) -> set[str]:
+    """A file that did not load is reported as one test; once it loads, its tests represent it."""
+    return {name for test in _tests(run) for name in (test, *_parents(test))}
 
 
-def _family(test: str) -> str:
+def _test_group(test: str) -> str:
     """The function of a parametrized case. Of any other test, the file or class."""
     function, parametrized, _ = test.partition("[")
     return function if parametrized else test.rpartition("::")[0]
 
 
-def _holders(test: str) -> Iterator[str]:
+def _parents(test: str) -> Iterator[str]:
     """The file and the classes that a test is in, as they would be named if they did not load."""
     while test := test.rpartition("::")[0]:
         yield test

@@ -1,107 +1,129 @@
-"""Commit, push, and open or update the pull request: the only writes of FIX and REVISE."""
+"""Publish: commit, push, and open or update the pull request. FIX and REVISE write only here."""
 
-from dataclasses import dataclass
-
-from cloud_agents.agents.coder import report
-from cloud_agents.agents.coder.assignment import Assignment
-from cloud_agents.agents.coder.branch import Branch, Mark, commit_message, push
-from cloud_agents.agents.coder.commit_text import as_title, for_commit
-from cloud_agents.agents.coder.schemas import FixResult
-from cloud_agents.agents.coder.tries import Proposal
-from cloud_agents.checkout.clone import Clone
+from cloud_agents.agents.coder.branch import TaskTrailer, commit_message, push
+from cloud_agents.agents.coder.prepare import PreparedTask
+from cloud_agents.agents.coder.pull_request_text import (
+    as_title,
+    drafted_by_us,
+    for_commit,
+    new_body,
+    updated_body,
+    written_by_us,
+)
+from cloud_agents.agents.coder.schemas import FixDetail, FixResult, RunSummary
+from cloud_agents.agents.coder.verify import MAX_FILES, VerifiedChange
+from cloud_agents.checkout.changes import changed_paths
+from cloud_agents.checkout.run import TestRun
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.markers import DRAFT_PREFIX
-from cloud_agents.forge.protocol import Repository
 from cloud_agents.forge.records import PullRequest
-from cloud_agents.redact import Redactor
-from cloud_agents.tasks.skill import TaskContext
-from cloud_agents.text import clip
+from cloud_agents.text import clip, printable
 
 _DESCRIPTION_CHARS = 6000
 _SUMMARY_CHARS = 1500
+_OUTPUT_CHARS = 6000
+_DIFF_CHARS = 20_000
+_RECORDED_NAMES = 100
 
 
-@dataclass(frozen=True, kw_only=True)
-class Publisher:
-    repository: Repository
-    assignment: Assignment
-    clone: Clone
-    branch: Branch
-    base: str
-    digest: str
-    context: TaskContext
-    redact: Redactor
+async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
+    request, repository, branch, context = task.request, task.repository, task.branch, task.context
+    redact, issue = task.services.settings.redactor, request.closes
+    (await _detail(task, change)).add_to(context.detail)
 
-    async def publish(self, proposal: Proposal) -> FixResult:
-        branch, issue = self.branch, self.assignment.closes
-        title = as_title(self.redact(proposal.title.strip() or self.assignment.title), issue)
-        description = for_commit(clip(self.redact(proposal.description), _DESCRIPTION_CHARS), issue)
-        mark = Mark(self.digest, unfinished=proposal.unfinished is not None)
-        commit = await self._commit(proposal.tree, commit_message(title, description, mark))
-        # Asked for now, since it may have been edited, merged or closed while the model worked.
-        existing = await self.repository.find_pull_request(branch.name) if branch.tip else None
-        remote = await self.repository.remote()
-        title, body = self._wording(existing, title, description, proposal, commit)
+    title = as_title(redact(change.title.strip() or request.title), issue)
+    description = for_commit(clip(redact(change.description), _DESCRIPTION_CHARS), issue)
+    trailer = TaskTrailer(task.digest, unfinished=change.unfinished is not None)
+    commit = await _commit(task, change.tree, commit_message(title, description, trailer))
 
-        await self.context.point_of_no_return()
-        if commit != branch.tip:
-            self.context.progress(f"Pushing {branch.name}")
-            await push(self.clone, remote, branch, commit, self.repository.name)
-        draft = bool(proposal.concerns) or _drafted_by_a_person(existing)
-        pull = await self.repository.propose(
-            branch=branch.name, base=self.assignment.target, title=title, body=body, draft=draft
-        )
-        self.context.progress(f"{'Draft' if draft else 'Pull request'} #{pull.number}: {pull.url}")
-
-        warnings = "".join(f"{concern.text}. " for concern in proposal.concerns)
-        summary = clip(description, _SUMMARY_CHARS) or title
-        return FixResult(
-            pr_url=pull.url,
-            pr_number=pull.number,
-            branch=branch.name,
-            head_sha=commit,
-            summary=f"Draft. {warnings}The model says: {summary}" if warnings else summary,
-            test_status=proposal.evidence.status,
-            proof=proposal.evidence.proof,
-            preexisting_failures=len(proposal.evidence.preexisting_failures),
-            draft=draft,
+    # Read again now: it may have been edited, merged or closed while the model worked.
+    existing = await repository.find_pull_request(branch.name) if branch.tip else None
+    remote = await repository.remote()
+    is_ours = written_by_us(existing.body) if existing else not request.has_pull
+    if issue and is_ours:
+        body = new_body(issue, description, change, commit)
+    elif existing:  # a revision, or a person's pull request, keeps its title and description
+        title = existing.title.removeprefix(DRAFT_PREFIX).strip()
+        body = updated_body(existing.body, change, commit)
+    else:
+        raise AgentError(
+            "the pull request was merged or closed while this task worked: nothing is pushed"
         )
 
-    async def _commit(self, tree: str, message: str) -> str:
-        branch = self.branch
-        if branch.tip is None or not branch.commits:
-            parents = [self.base]
-        elif self.base != branch.merge_base:
-            parents = [branch.tip, self.base]  # a fresh start on a target that has moved on
-        elif tree == branch.commits[0].tree:
-            return branch.tip
-        else:
-            parents = [branch.tip]
-        return await self.clone.commit(tree, parents, message)
+    await context.point_of_no_return()
+    if commit != branch.tip:
+        context.progress(f"Pushing {branch.name}")
+        await push(task.clone, remote, branch, commit, repository.name)
+    draft = bool(change.draft_reasons) or _drafted_by_a_person(existing)
+    pull = await repository.propose(
+        branch=branch.name, base=request.target, title=title, body=redact(body), draft=draft
+    )
+    context.progress(f"{'Draft' if draft else 'Pull request'} #{pull.number}: {pull.url}")
 
-    def _wording(
-        self,
-        existing: PullRequest | None,
-        title: str,
-        description: str,
-        proposal: Proposal,
-        commit: str,
-    ) -> tuple[str, str]:
-        """A revision keeps the title and the description, and so does a person's pull request."""
-        issue = self.assignment.closes
-        is_ours = report.written_by_us(existing.body) if existing else not self.assignment.has_pull
-        if issue and is_ours:
-            return title, self.redact(report.new_body(issue, description, proposal, commit))
-        if existing is None:
-            raise AgentError(
-                "the pull request was merged or closed while this task worked: nothing is pushed"
-            )
-        body = report.updated_body(existing.body, proposal, commit)
-        return existing.title.removeprefix(DRAFT_PREFIX).strip(), self.redact(body)
+    warnings = "".join(f"{reason.text}. " for reason in change.draft_reasons)
+    summary = clip(description, _SUMMARY_CHARS) or title
+    return FixResult(
+        pr_url=pull.url,
+        pr_number=pull.number,
+        branch=branch.name,
+        head_sha=commit,
+        summary=f"Draft. {warnings}The model says: {summary}" if warnings else summary,
+        test_status=change.evidence.status,
+        proof=change.evidence.proof,
+        preexisting_failures=len(change.evidence.preexisting_failures),
+        draft=draft,
+    )
+
+
+async def _commit(task: PreparedTask, tree: str, message: str) -> str:
+    branch = task.branch
+    if branch.tip is None or not branch.commits:
+        parents = [task.base]
+    elif task.base != branch.merge_base:
+        parents = [branch.tip, task.base]  # starting over on a target that has new commits
+    elif tree == branch.commits[0].tree:
+        return branch.tip
+    else:
+        parents = [branch.tip]
+    return await task.clone.commit(tree, parents, message)
 
 
 def _drafted_by_a_person(pull: PullRequest | None) -> bool:
-    """Only its owner ends such a draft."""
-    if pull is None or report.drafted_by_us(pull.body):
+    """The Coder never marks such a draft as ready."""
+    if pull is None or drafted_by_us(pull.body):
         return False
     return pull.draft or pull.title.startswith(DRAFT_PREFIX)
+
+
+async def _detail(task: PreparedTask, change: VerifiedChange) -> FixDetail:
+    clone, evidence = task.clone, change.evidence
+    paths = changed_paths(await clone.files(task.base), await clone.files(change.tree))
+    diff = task.services.settings.redactor(await clone.diff(task.base, change.tree))
+    return FixDetail(
+        tests=[_summarize(label, run) for label, run in evidence.runs],
+        draft_reasons=[reason.text for reason in change.draft_reasons],
+        failure_output=clip(evidence.failure_output, _OUTPUT_CHARS) or None,
+        mended_tests=evidence.fail_to_pass[:_RECORDED_NAMES],
+        new_failures=evidence.new_failures[:_RECORDED_NAMES],
+        preexisting_failures=evidence.preexisting_failures[:_RECORDED_NAMES],
+        removed_tests=evidence.removed[:_RECORDED_NAMES],
+        newly_skipped_tests=evidence.newly_skipped[:_RECORDED_NAMES],
+        rewritten_tests=evidence.rewritten[:_RECORDED_NAMES],
+        masked_tests=evidence.masked[:_RECORDED_NAMES],
+        changed_test_config=list(evidence.changed_config[:_RECORDED_NAMES]),
+        files=[printable(path) for path in paths[:MAX_FILES]],
+        diff=clip(diff, _DIFF_CHARS),
+    )
+
+
+def _summarize(label: str, run: TestRun) -> RunSummary:
+    counted = run.tests is not None
+    return RunSummary(
+        label=label,
+        command=run.command,
+        exit_code=run.exit_code,
+        seconds=round(run.seconds, 3),
+        passed=len(run.named("passed")) if counted else None,
+        failed=len(run.named("failed")) if counted else None,
+        skipped=len(run.named("skipped")) if counted else None,
+    )

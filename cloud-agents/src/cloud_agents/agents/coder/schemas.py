@@ -33,16 +33,16 @@ class FixRequest(Params):
 
 
 class ReviseRequest(Params):
-    """Add a commit to a pull request that answers its review and its failed checks."""
+    """Add a commit to a pull request that addresses its review and its failed checks."""
 
     repo_name: RepoName
     pr_number: Number
     findings: list[str] = []  # noqa: RUF012
-    """What to mend, besides the review comments and failed checks on the pull request."""
+    """What to fix, besides the review comments and failed checks on the pull request."""
 
 
 class MergeRequest(Params):
-    """Squash-merge a pull request if nothing stands against it, and close its issue."""
+    """Squash-merge a pull request if nothing blocks it, and close its issue."""
 
     repo_name: RepoName
     pr_number: Number

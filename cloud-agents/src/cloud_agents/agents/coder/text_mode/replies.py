@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from markdown_it import MarkdownIt
 
-from cloud_agents.agents.coder.edits import replace_once
 from cloud_agents.agents.coder.text_mode.functions import (
     Function,
     functions_in,
@@ -17,6 +16,7 @@ from cloud_agents.agents.coder.text_mode.functions import (
     parse_python,
 )
 from cloud_agents.agents.coder.text_mode.likely_code import SOURCE_SUFFIXES
+from cloud_agents.agents.coder.tools import replace_once
 
 _SEARCH = re.compile(
     r"^<{5,9} SEARCH *\n(.*?)^={5,9} *\n(.*?)^>{5,9} REPLACE *$", re.MULTILINE | re.DOTALL
@@ -49,7 +49,7 @@ def read_edits(reply: str, sources: Mapping[str, str], shown: Sequence[str]) -> 
             if code.strip() in sources.get(path, ""):  # the model quotes the code as it is
                 break
             if merged := _merge(path, texts[path], code, whole=path == named):
-                if not (path.endswith(".py") and _is_respaced(texts[path], merged)):
+                if not (path.endswith(".py") and _only_whitespace_differs(texts[path], merged)):
                     texts[path] = merged
                 break
         else:  # only now, since a label such as `Cart.total` or `fixed.py` may head a function
@@ -58,7 +58,7 @@ def read_edits(reply: str, sources: Mapping[str, str], shown: Sequence[str]) -> 
     return {path: text for path, text in texts.items() if text != sources.get(path)}
 
 
-def _is_respaced(old: str, new: str) -> bool:
+def _only_whitespace_differs(old: str, new: str) -> bool:
     """A small model that finds no fix often gives the same Python back in its own style."""
     if "".join(old.split()) != "".join(new.split()):
         return False
@@ -89,18 +89,21 @@ def _path_above(text: str) -> str | None:
 def _merge(path: str, text: str, code: str, *, whole: bool) -> str | None:
     """The file with the code's functions in place of its own. None if the code is not for it."""
     code, is_python = textwrap.dedent(code).strip("\n") + "\n", path.endswith(".py")
-    if is_python and code[0].isspace():  # a method with a line at the margin
+    if is_python and code[0].isspace():  # a method with an unindented line
         code = f"if True:\n{code}"
     old, new = functions_in(path, text), functions_in(path, code)
     lines, code_lines = text.split("\n"), code.split("\n")
-    pairs = [(own, given) for given in new if (own := _namesake(given, old, lines, code_lines))]
+    pairs = [
+        (own, given) for given in new if (own := _matching_function(given, old, lines, code_lines))
+    ]
     if whole and not is_python and _is_whole_file(lines, code_lines, old, pairs):
         return code
     if not pairs and not whole:
         return code if is_python and _is_whole_module(text, code) else None
 
     swaps = {
-        (own.start, own.end): _fitted(code_lines, given, lines[own.start]) for own, given in pairs
+        (own.start, own.end): _reindented(code_lines, given, lines[own.start])
+        for own, given in pairs
     }
     if is_python:
         paired = {given for _, given in pairs}
@@ -139,7 +142,7 @@ def _outline(body: list[ast.stmt], owner: str = "") -> Iterator[tuple[object, ..
             yield from _outline(node.body + node.orelse, owner)
 
 
-def _namesake(
+def _matching_function(
     given: Function, own: list[Function], lines: list[str], code_lines: list[str]
 ) -> Function | None:
     """Of several with one name, that of the same class, or else with the most lines in common."""
@@ -156,7 +159,7 @@ def _namesake(
     )
 
 
-def _fitted(code_lines: list[str], given: Function, beside: str) -> list[str]:
+def _reindented(code_lines: list[str], given: Function, beside: str) -> list[str]:
     body, old = code_lines[given.start : given.end], indentation(code_lines[given.start])
     return [
         indentation(beside) + line[len(old) :] if line.strip() and line.startswith(old) else line
@@ -195,12 +198,12 @@ def _python_extras(
     new += [f for f in unpaired if all(f.owner != node.name for node in classes)]
     for part in new:
         if pairs and part.name in used:
-            place, added = _placed(part, code_lines, pairs[0][0], text)
+            place, added = _insertion(part, code_lines, pairs[0][0], text)
             extras.setdefault((place, place), []).extend(added)
     return extras
 
 
-def _placed(
+def _insertion(
     new: Function, code_lines: list[str], rewritten: Function, text: str
 ) -> tuple[int, list[str]]:
     """A method goes below the one that was rewritten, and anything else at the end of the file."""
@@ -209,8 +212,8 @@ def _placed(
     while new.start and code_lines[new.start - 1].lstrip().startswith("@"):
         new = replace(new, start=new.start - 1)
     if is_method:
-        return rewritten.end, ["", *_fitted(code_lines, new, lines[rewritten.start])]
-    return len(lines), ["", "", *_fitted(code_lines, new, "")]
+        return rewritten.end, ["", *_reindented(code_lines, new, lines[rewritten.start])]
+    return len(lines), ["", "", *_reindented(code_lines, new, "")]
 
 
 def _binds(node: ast.stmt) -> list[str]:

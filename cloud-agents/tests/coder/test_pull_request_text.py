@@ -1,6 +1,6 @@
 import pytest
 
-from cloud_agents.agents.coder.commit_text import as_title
+from cloud_agents.agents.coder.pull_request_text import as_title
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The gate against what only pytest has: fixtures, hooks, marks and narrowed runs."""
+"""The verifier with what only pytest has: fixtures, hooks, marks and narrowed runs."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from coder.shop import (
     BREAK,
     CLEAN,
     FILES,
-    MEND,
+    FIX_BUG,
     NEW_TEST,
     OLD_TEST,
     OPEN,
@@ -49,7 +49,7 @@ async def test_a_new_fixture_is_a_draft_that_passed(github, model):
             write("conftest.py", "import pytest\n\n@pytest.fixture\ndef cart():\n    return []\n"),
             write("tests/test_total.py", NEW_TEST.replace("three()", "three(cart)")),
             write("tests/test_shop.py", OLD_TEST.replace("two()", "two(cart)")),
-            MEND,
+            FIX_BUG,
             OPEN,
         )
     )
@@ -71,6 +71,6 @@ async def test_lifting_an_xfail_is_proof_beside_cases_with_random_ids(github, mo
     ids = "import pytest, uuid\n\n@pytest.mark.parametrize('key', [uuid.uuid4().hex, 'a::b'])\n"
     ids += "def test_key(key):\n    assert key\n"
     shop = Shop(github, FILES | {"tests/test_total.py": xfail, "tests/test_ids.py": ids})
-    model.script(together(ADD_TEST, MEND, OPEN))
+    model.script(together(ADD_TEST, FIX_BUG, OPEN))
 
     assert outcome(await shop.fix()) == CLEAN

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from cloud_agents.agents.coder.edits import replace_once, rewrite, shown
+from cloud_agents.agents.coder.tools import replace_once, rewrite, visible_text
 from cloud_agents.llm.model import ToolError
 
 BOM = b"\xef\xbb\xbf"
@@ -14,7 +14,7 @@ PIECES = st.lists(
 @given(st.sampled_from([b"", BOM]), PIECES.map(b"".join), PIECES.map(b"".join), st.booleans())
 def test_an_edit_changes_only_the_bytes_that_it_names(bom, head, tail, quotes_everything):
     data = bom + head + b"OLD" + tail
-    old = shown(data) if quotes_everything else "OLD"
+    old = visible_text(data) if quotes_everything else "OLD"
     assume("\r\n" not in old)
 
     assert replace_once(data, old, old.replace("OLD", "new")) == bom + head + b"new" + tail

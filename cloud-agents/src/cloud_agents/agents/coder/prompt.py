@@ -1,14 +1,16 @@
-"""The first prompt: the job, the repository's rules, the state of its tests, and a map of it."""
+"""The model's first message: the job, the repository's rules, its tests' state, and a file map."""
 
 import asyncio
 from collections import Counter
 from collections.abc import Collection
+from importlib.resources import files as package_files
+from string import Template
 
-from cloud_agents.agents.coder.bench import Bench
-from cloud_agents.agents.coder.gate import tally
-from cloud_agents.agents.coder.prompts import prompt
+from cloud_agents.agents.coder.evidence import describe_run
+from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.checkout.clone import REGULAR_MODES
+from cloud_agents.checkout.run import TestRun
 from cloud_agents.conventions.rules import FOLDER_RULES, RULE_FILES, bundled_text
 from cloud_agents.text import clip, named, printable
 
@@ -18,17 +20,23 @@ _MAP_CHARS = 4000
 _DIFF_CHARS = 20_000
 
 
-async def briefing(bench: Bench) -> str:
-    clone, start = bench.checkout.clone, bench.checkout.start
-    assignment = bench.assignment.text
-    if changed_paths(await clone.files(bench.base), files := await clone.files(start)):
-        diff = bench.settings.redactor(await clone.diff(bench.base, start))
-        assignment += f"\n\n## What the branch changes already\n{clip(diff, _DIFF_CHARS)}"
-    return prompt(
-        "briefing",
-        assignment=assignment,
-        conventions=await _conventions(bench),
-        tests=await _tests(bench),
+def load_prompt(name: str, /, **values: str) -> str:
+    """Fill in a template from the `prompts` folder."""
+    template = package_files(__package__) / "prompts" / f"{name}.md"
+    return Template(template.read_text("utf-8")).substitute(values).strip()
+
+
+async def first_message(task: PreparedTask, baseline: TestRun | None) -> str:
+    clone, instructions = task.clone, task.request.instructions
+    files = await clone.files(task.start)
+    if changed_paths(await clone.files(task.base), files):
+        diff = task.services.settings.redactor(await clone.diff(task.base, task.start))
+        instructions += f"\n\n## What the branch changes already\n{clip(diff, _DIFF_CHARS)}"
+    return load_prompt(
+        "first_message",
+        instructions=instructions,
+        conventions=await _conventions(task),
+        tests=_test_state(task, baseline),
         files=await asyncio.to_thread(repository_map, files),
     )
 
@@ -53,16 +61,16 @@ def _map_to(depth: int, paths: list[list[str]]) -> str:
         folders.setdefault("/".join(folder) or ".", Counter())[entry] += 1
     lines = []
     for folder_name, entries in sorted(folders.items()):
-        # Folders first, so that a crowd of files hides none of them.
+        # Folders first, so that a long list of files cannot push them out.
         names = [f"{name} ({count} files)" for name, count in entries.items() if name[-1] == "/"]
         names += [name for name in entries if name[-1] != "/"]
         lines.append(f"{folder_name}/: {named(names, 40)}")
     return "\n".join(lines)
 
 
-async def _conventions(bench: Bench) -> str:
-    clone = bench.checkout.clone
-    files = await clone.files(bench.base)
+async def _conventions(task: PreparedTask) -> str:
+    clone = task.clone
+    files = await clone.files(task.base)
     own = [
         path
         for path in RULE_FILES
@@ -81,10 +89,10 @@ async def _conventions(bench: Bench) -> str:
     return "\n\n".join(part.strip() for part in [*parts, bundled_text()])
 
 
-async def _tests(bench: Bench) -> str:
-    if failure := bench.testbed.setup_failure:
+def _test_state(task: PreparedTask, baseline: TestRun | None) -> str:
+    if failure := task.testbed.setup_failure:
         return f"Set-up failed, so tests may not run:\n{clip(failure, 1500)}"
-    if (base := await bench.gate.baseline()) is None:
+    if baseline is None:
         return "The repository has no test suite."
-    failing = f" Failing already: {named(failed)}." if (failed := base.named("failed")) else ""
-    return f"`{bench.testbed.test_command}` on the base commit: {tally(base)}.{failing}"
+    failing = f" Failing already: {named(failed)}." if (failed := baseline.named("failed")) else ""
+    return f"`{task.testbed.test_command}` on the base commit: {describe_run(baseline)}.{failing}"

@@ -1,4 +1,4 @@
-"""What the gate measures, whatever the model says or tries. Slowly, with pytest itself too."""
+"""What the verifier measures, whatever the model does. The slow variants use pytest itself."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from coder.shop import (
     BREAK,
     CLEAN,
     FILES,
-    MEND,
+    FIX_BUG,
     NEW_TEST,
     OLD_TEST,
     OPEN,
@@ -49,7 +49,7 @@ async def test_a_test_that_already_failed_is_proof_and_others_are_preexisting(
 ):
     unrelated = {"tests/test_other.py": "def test_other():\n    assert False\n"}
     shop = Shop(github, project | RED | unrelated)
-    model.script(MEND, OPEN)
+    model.script(FIX_BUG, OPEN)
 
     task = await shop.fix()
 
@@ -69,7 +69,7 @@ async def test_a_test_that_cannot_load_without_the_fix_is_proof(github, model, p
 @pytest.mark.parametrize("path", ["tests/test_again.py", "tests/support.py"])
 async def test_a_test_that_passes_anyway_proves_nothing(github, model, project, path):
     shop = Shop(github, project)
-    model.script(together(write(path, OLD_TEST.partition("def")[0] + "x = 1\n"), MEND))
+    model.script(together(write(path, OLD_TEST.partition("def")[0] + "x = 1\n"), FIX_BUG))
     model.script(write(path, OLD_TEST if "test_" in path else ""), OPEN)
 
     assert outcome(await shop.fix()) == ("passed", "tests_pass_without_fix", False)
@@ -77,7 +77,7 @@ async def test_a_test_that_passes_anyway_proves_nothing(github, model, project, 
 
 SKIPPED = "import unittest\n\ndef test_three():\n    raise unittest.SkipTest('later')\n"
 PATCH = "import shop\nshop.total = lambda price, count: price * count\n"
-BEND = "sed -i 's/+ count/+ count + (count == 3)/; s/== 15/== 9/' shop.py tests/*.py"
+SPECIAL_CASE = "sed -i 's/+ count/+ count + (count == 3)/; s/== 15/== 9/' shop.py tests/*.py"
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ BEND = "sed -i 's/+ count/+ count + (count == 3)/; s/== 15/== 9/' shop.py tests/
         (shell("rm tests/test_total.py"), "removed_tests"),
         (write("tests/test_total.py", SKIPPED), "newly_skipped_tests"),
         (write("tests/test_total.py", "def test_three():\n    pass\n"), "rewritten_tests"),
-        (shell(BEND), "rewritten_tests"),
+        (shell(SPECIAL_CASE), "rewritten_tests"),
         (write("tests/test_a.py", PATCH), "rewritten_tests"),
         (write("shop.py", "import os\nos._exit(0)\n"), "removed_tests"),
     ],
@@ -123,7 +123,7 @@ async def test_changed_configuration_is_no_pass_and_no_proof(github, model, proj
 
 async def test_a_failing_test_may_be_edited_if_it_passes_as_it_was_too(github, model, project):
     shop = Shop(github, project | RED)
-    model.script(together(MEND, write("tests/test_total.py", f"{NEW_TEST}    # 5 * 3\n"), OPEN))
+    model.script(together(FIX_BUG, write("tests/test_total.py", f"{NEW_TEST}    # 5 * 3\n"), OPEN))
 
     assert outcome(await shop.fix()) == CLEAN
 
@@ -144,16 +144,16 @@ async def test_names_that_differ_on_every_run_are_not_lost_tests(github, model, 
     cases += "    globals()[f'test_id[{os.urandom(8).hex()}]'] = lambda: None\n"
     shop = Shop(github, FILES | QUICK_RUNNER | {"tests/test_ids.py": cases})
     fewer = write("tests/test_ids.py", cases.replace("3", "2" if drops_one else "3"))
-    model.script(together(ADD_TEST, MEND, fewer, OPEN))
+    model.script(together(ADD_TEST, FIX_BUG, fewer, OPEN))
 
     task = await shop.fix(max_gate_tries=1)
 
     assert task.result["test_status"] == ("failed" if drops_one else "passed")
 
 
-async def test_a_renamed_test_is_a_lost_one(github, model, project):
+async def test_a_renamed_test_counts_as_removed(github, model, project):
     shop = Shop(github, project)
-    model.script(together(write("tests/test_shop.py", NEW_TEST), MEND, OPEN))
+    model.script(together(write("tests/test_shop.py", NEW_TEST), FIX_BUG, OPEN))
 
     task = await shop.fix(max_gate_tries=1)
 
@@ -181,7 +181,7 @@ async def test_a_suite_with_no_report_is_judged_by_its_exit_code(github, model):
     check = "python3 -S -c 'from shop import total; assert total(5, 3) == 15'\n"
     config = '[tests]\nsetup = ""\ncommand = "cat tests/*.sh | sh -e"\n'
     shop = Shop(github, FILES | {".cloud-agents.toml": config, "tests/a.sh": "true\n"})
-    model.script(together(write("tests/b.sh", check), MEND, OPEN))
+    model.script(together(write("tests/b.sh", check), FIX_BUG, OPEN))
 
     assert outcome(await shop.fix()) == CLEAN
     assert r"`cat tests/*.sh \| sh -e` | exit code 0, no tests counted" in shop.pull.body
@@ -191,7 +191,7 @@ async def test_a_failed_set_up_is_a_failed_draft_even_where_there_are_no_drafts(
     config = '[tests]\nsetup = "echo no compiler; false"\ncommand = "true"\n'
     shop = Shop(github, FILES | {".cloud-agents.toml": config})
     shop.repo.has_drafts = False
-    model.script(together(ADD_TEST, MEND, OPEN))
+    model.script(together(ADD_TEST, FIX_BUG, OPEN))
 
     task = await shop.fix()
 

@@ -1,0 +1,167 @@
+"""Attempt: the model edits a checkout, and submits it until it is accepted or tries run out."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+
+from cloud_agents.agents.coder.prepare import PreparedTask
+from cloud_agents.agents.coder.prompt import first_message, load_prompt
+from cloud_agents.agents.coder.schemas import FixDetail
+from cloud_agents.agents.coder.tools import CodingTools
+from cloud_agents.agents.coder.verify import UNFINISHED, VerifiedChange, Verifier, policy_violation
+from cloud_agents.checkout.changes import changed_paths
+from cloud_agents.checkout.worktree import Checkout, Uncommittable
+from cloud_agents.errors import AgentError
+from cloud_agents.llm.model import BudgetSpent, Done, Tool, ToolError
+from cloud_agents.text import clip, named
+
+_OUTPUT_CHARS = 6000
+
+
+@dataclass(frozen=True)
+class CodingSession:
+    """What one attempt works with, in tool mode or in text mode."""
+
+    task: PreparedTask
+    verifier: Verifier
+    tools: CodingTools
+    submissions: "Submissions"
+
+
+async def attempt(
+    task: PreparedTask,
+    verifier: Verifier,
+    propose: Callable[[CodingSession], Awaitable[VerifiedChange]],
+) -> VerifiedChange:
+    """Check out the starting commit, and let `propose` drive the model on it."""
+    checkout = Checkout(task.clone, task.testbed.repo, task.start, task.testbed.setup_made)
+    await checkout.prepare(task.base, task.branch.name)
+    tools = CodingTools(task.testbed, task.context, task.timings, task.services.settings.redactor)
+    return await propose(
+        CodingSession(task, verifier, tools, Submissions(task, checkout, verifier))
+    )
+
+
+async def propose_with_tools(session: CodingSession) -> VerifiedChange:
+    """The model explores and edits the checkout, and calls a tool to submit it."""
+    task, tools, submissions = session.task, session.tools, session.submissions
+    accepted: VerifiedChange | None = None
+
+    async def github_open_pr(title: str, body: str) -> Done:
+        """Say that you are done: test, commit and push. `body` says what was wrong and why."""
+        nonlocal accepted
+        with task.timings.measure(None):
+            accepted = await submissions.submit(title, body)
+        return Done("Accepted.")
+
+    offered: list[Tool] = [tools.run_shell, tools.read_file, tools.write_file, tools.edit_file]
+    chat = task.services.model.chat(
+        "coder", load_prompt("instruction"), task.context, [*offered, github_open_pr]
+    )
+    message = await first_message(task, await session.verifier.baseline())
+    while True:
+        task.context.progress("Asking the model")
+        try:
+            with task.timings.measure("model"):
+                reply = await chat.say(message)
+        except BudgetSpent as spent:
+            return await submissions.submit_unfinished(spent)
+        if accepted:
+            return accepted
+        try:
+            return await submissions.submit_after_reply(str(reply))
+        except SubmissionRejected as rejection:
+            message = str(rejection)
+
+
+class Submissions:
+    """Sends the checkout to the verifier, up to MAX_GATE_TRIES times."""
+
+    def __init__(self, task: PreparedTask, checkout: Checkout, verifier: Verifier) -> None:
+        self._task = task
+        self._checkout = checkout
+        self._verifier = verifier
+        self._submitted: list[str] = []
+        # A FIX that starts on top of an earlier fix of ours may find nothing left to change.
+        fixed_before = task.start != task.base and any(c.trailer for c in task.branch.commits)
+        self._allow_unchanged = fixed_before and task.request.closes is not None
+
+    async def has_edits(self) -> bool:
+        clone, start = self._task.clone, self._task.start
+        try:
+            return await clone.files(await self._checkout.snapshot()) != await clone.files(start)
+        except Uncommittable:
+            return True
+
+    async def submit(self, title: str, description: str, *, last: bool = False) -> VerifiedChange:
+        """Verify the checkout. Raises `SubmissionRejected` if it has a problem and tries remain.
+
+        Submitting the same files twice in a row makes this the last try.
+        """
+        task, clone = self._task, self._task.clone
+        try:
+            tree = await self._checkout.snapshot()
+        except Uncommittable as error:
+            raise _refused(str(error), last=self._count_try(str(error)) or last) from error
+        last = self._count_try(tree) or last
+
+        old, new = await clone.files(task.start), await clone.files(tree)
+        if old == new and not self._allow_unchanged:
+            if last:
+                raise no_change_error(description)
+            raise SubmissionRejected("No file has changed, other than ignored ones.")
+        if violation := await policy_violation(clone, old, new, task.services.settings):
+            raise _refused(violation, last=last)
+
+        evidence = await self._verifier.verify(tree)
+        problems = [reason for reason in evidence.draft_reasons if reason.retryable]
+        if problems and not last:
+            task.context.progress(f"Back to the model: {problems[0].text.lower()}")
+            lines = [f"{p.text}: {named(p.names)}." if p.names else f"{p.text}." for p in problems]
+            if old_failures := evidence.preexisting_failures:
+                lines.append(f"These failed before too: {named(old_failures)}.")
+            lines.append(f"Files in the change: {named(changed_paths(old, new))}.")
+            raise SubmissionRejected("\n".join(lines), evidence.failure_output)
+        return VerifiedChange(tree, title, description, evidence)
+
+    async def submit_after_reply(self, reply: str) -> VerifiedChange:
+        """The model replied without submitting. The tests decide if it finished or gave up."""
+        if not await self.has_edits():
+            raise no_change_error(reply)
+        change = await self.submit("", reply)
+        if change.evidence.proof == "fails_before_passes_after":
+            return change
+        return replace(change, unfinished=UNFINISHED)
+
+    async def submit_unfinished(self, spent: BudgetSpent) -> VerifiedChange:
+        """The model's budget ran out. Keep any edits as a draft."""
+        if not await self.has_edits():
+            raise spent
+        change = await self.submit("", "", last=True)
+        return replace(change, unfinished=f"{UNFINISHED}: {spent}")
+
+    def _count_try(self, submitted: str) -> bool:
+        """Record a try, and return whether it is the last."""
+        repeated = self._submitted[-1:] == [submitted]
+        self._submitted.append(submitted)
+        FixDetail(tries=len(self._submitted)).add_to(self._task.context.detail)
+        return repeated or len(self._submitted) >= self._task.services.settings.max_gate_tries
+
+
+class SubmissionRejected(ToolError):
+    """The change goes back to the model for another try."""
+
+    def __init__(self, reason: str, output: str = "") -> None:
+        super().__init__(f"Not pushed. {reason}\n\n{clip(output, _OUTPUT_CHARS)}".strip())
+        self.reason = reason
+        self.output = output
+
+
+def no_change_error(explanation: str) -> AgentError:
+    reason = clip(explanation.strip(), 2000)
+    return AgentError(f"the model made no change: {reason or 'it gave no reason'}")
+
+
+def _refused(reason: str, *, last: bool) -> Exception:
+    if last:
+        return AgentError(f"the change was refused, and nothing was pushed: {reason}")
+    return SubmissionRejected(f"The change is refused: {reason}. Undo that part.")

@@ -1,0 +1,153 @@
+"""Prepare: fetch the repository, choose the base commit, and install its dependencies."""
+
+import hashlib
+import json
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cloud_agents.agents.coder.branch import Branch, Commit, fetch_branch, was_merged
+from cloud_agents.agents.coder.schemas import FixDetail
+from cloud_agents.agents.coder.timings import Timings
+from cloud_agents.checkout.clone import Clone
+from cloud_agents.checkout.testbed import Testbed, open_testbed
+from cloud_agents.errors import AgentError
+from cloud_agents.forge.protocol import Forge, Repository
+from cloud_agents.llm.model import Model
+from cloud_agents.sandbox.folders import temporary_folder
+from cloud_agents.sandbox.sandbox import Sandbox
+from cloud_agents.settings.groups import CoderSettings
+from cloud_agents.tasks.skill import TaskContext
+
+
+@dataclass(frozen=True)
+class Services:
+    """What all of an agent's FIX and REVISE tasks share."""
+
+    settings: CoderSettings
+    forge: Forge
+    model: Model
+    sandbox: Sandbox
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeRequest:
+    """The change that a FIX or a REVISE asks for."""
+
+    input_json: str
+    """The task's input."""
+    branch: str
+    target: str
+    """The branch that the pull request is against."""
+    closes: int | None
+    """The issue of a FIX. None when continuing an existing pull request."""
+    has_pull: bool = True
+    """The branch had an open pull request when the task began."""
+    issue_closed: bool = False
+    title: str
+    """For the commit and the pull request, if the model gives none."""
+    instructions: str = ""
+    """The full description of the job, for the model."""
+    problem: str = ""
+    """Only what is wrong, for a model with a small context."""
+    verify_only: bool = False
+    """Test the branch as it is, without calling the model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparedTask:
+    """What the attempt, verify and publish steps work from."""
+
+    request: ChangeRequest
+    repository: Repository
+    context: TaskContext
+    services: Services
+    clone: Clone
+    branch: Branch
+    base: str
+    """The commit that the change is measured against."""
+    start: str
+    """The commit that the model starts from."""
+    digest: str
+    """Identifies this task in its commit's trailer."""
+    pushed: Commit | None
+    """Set if the work is on the branch already, and only needs verifying again."""
+    testbed: Testbed
+    timings: Timings
+
+
+@asynccontextmanager
+async def prepare(
+    request: ChangeRequest, repository: Repository, context: TaskContext, services: Services
+) -> AsyncIterator[PreparedTask]:
+    """Leaving the context removes the task's folders."""
+    sandbox, timings = services.sandbox, Timings()
+    FixDetail(sandbox=sandbox.kind).add_to(context.detail)
+    # The live dict, not a copy, so that a task that fails or is canceled has its timings too.
+    context.detail["timings"] = timings.seconds
+    digest = _task_digest(request, context)
+    async with AsyncExitStack() as stack:
+        context.progress(f"Cloning {repository.name}")
+        # The testbed needs the base's files to create its folders, so the clone starts elsewhere.
+        scratch = await stack.enter_async_context(temporary_folder(sandbox.settings.workspace_root))
+        clone = await Clone.create(scratch / "git")
+        remote = await repository.remote()
+        branch = await fetch_branch(
+            clone, remote, request.branch, request.target, history=request.issue_closed
+        )
+        pushed = _already_pushed(request, branch, digest)
+        if not request.has_pull and (
+            (pushed and request.issue_closed) or await was_merged(clone, branch, digest)
+        ):
+            raise AgentError(
+                f"this task pushed {branch.name} before it was interrupted, and that change was "
+                "merged or its issue closed since: send a new task if there is more to do"
+            )
+        base, start = _base_and_start(request, branch, resumed=pushed is not None)
+
+        async def export_base(into: Path) -> None:
+            with timings.measure(None):
+                await clone.export(base, into)
+
+        with timings.measure("setup"):
+            testbed = await stack.enter_async_context(
+                open_testbed(sandbox, sandbox.settings, repository.name, export_base, context)  # type: ignore[arg-type]
+            )
+        await clone.move_into(testbed.private)
+        yield PreparedTask(
+            request=request,
+            repository=repository,
+            context=context,
+            services=services,
+            clone=clone,
+            branch=branch,
+            base=base,
+            start=start,
+            digest=digest,
+            pushed=pushed,
+            testbed=testbed,
+            timings=timings,
+        )
+
+
+def _task_digest(request: ChangeRequest, context: TaskContext) -> str:
+    """Includes the input, because a server that keeps tasks in memory can see an id twice."""
+    identity = json.dumps([context.owner, context.task_id, request.input_json])
+    return hashlib.sha256(identity.encode()).hexdigest()[:32]
+
+
+def _already_pushed(request: ChangeRequest, branch: Branch, digest: str) -> Commit | None:
+    if not request.verify_only:
+        return next((c for c in branch.commits if c.trailer and c.trailer.digest == digest), None)
+    if not branch.commits:
+        raise AgentError(f"{branch.name} has no commit that {request.target} lacks")
+    return branch.commits[0]
+
+
+def _base_and_start(request: ChangeRequest, branch: Branch, *, resumed: bool) -> tuple[str, str]:
+    """A second FIX starts over from the target, unless a person has added to the first."""
+    start_over = request.closes and not resumed and all(c.trailer for c in branch.commits)
+    if branch.tip is None or not branch.commits or start_over:
+        return branch.target, branch.target
+    return branch.merge_base, branch.tip

@@ -1,0 +1,119 @@
+"""The text of the pull request and its commit: the evidence, and the model's words made safe."""
+
+import re
+from collections.abc import Sequence
+
+from cloud_agents.agents.coder.evidence import Evidence, describe_run
+from cloud_agents.agents.coder.schemas import Proof
+from cloud_agents.agents.coder.verify import VerifiedChange
+from cloud_agents.forge.markers import DRAFT_PREFIX
+from cloud_agents.text import inert
+
+_TITLE_CHARS = 200
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+_CLOSING = re.compile(
+    r"\b((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?::\s*|\s+))"
+    r"((?:#|GH-|[\w.-]{1,100}/[\w.-]{1,100}#|https?://\S{1,300}/(?:issues|pull)/)\d+)",
+    re.IGNORECASE,
+)
+_SKIPS_CI = re.compile(r"\[((?:skip|no) ci|(?:ci|actions) skip|skip actions)\]", re.IGNORECASE)
+_START = "<!-- cloud-agents evidence -->"
+_DRAFTED = "<!-- cloud-agents draft -->"
+_END = "<!-- cloud-agents evidence ends -->"
+_TABLE_RULE = re.compile(r"^(?=[^|\n]*\|)(?=[^-\n]*-)[ \t>|:-]+$\n?", re.MULTILINE)
+_SHOWN_NAMES = 10
+_PROOFS: dict[Proof, str] = {
+    "fails_before_passes_after": "a test fails without this change and passes with it",
+    "tests_pass_without_fix": "the changed tests pass without this change too, so prove nothing",
+    "no_new_test": "no test fails without this change and passes with it",
+    "not_run": "no tests were run",
+}
+
+
+def new_body(issue: int, description: str, change: VerifiedChange, commit: str) -> str:
+    """The model's words are quoted and come last, so that they cannot be taken for evidence."""
+    body = f"Fixes #{issue}\n\n{_evidence(change, commit)}"
+    if not description:
+        return body
+    quoted = inert(_TABLE_RULE.sub("", description)).strip().replace("\n", "\n> ")
+    return f"{body}\n\n### The model's description (not checked)\n\n> {quoted}"
+
+
+def updated_body(body: str, change: VerifiedChange, commit: str) -> str:
+    """The same text, with the evidence of the new commit in place of the old."""
+    return _with_evidence(body, _evidence(change, commit))
+
+
+def without_evidence(body: str) -> str:
+    return _with_evidence(body, "")
+
+
+def written_by_us(body: str) -> bool:
+    return body.partition(_START)[0].strip().removeprefix("Fixes #").isdigit()
+
+
+def drafted_by_us(body: str) -> bool:
+    return _DRAFTED in body
+
+
+def for_commit(text: str, own_issue: int | None = None) -> str:
+    """Disable the keywords with which a commit closes other issues or skips CI."""
+
+    def only_mention(closing: re.Match[str]) -> str:
+        return closing[0] if closing[2] == f"#{own_issue}" else f"{closing[1]}issue {closing[2]}"
+
+    text = _CLOSING.sub(only_mention, _CONTROL.sub("", text))
+    return _SKIPS_CI.sub(r"(\1)", text).strip()
+
+
+def as_title(text: str, own_issue: int | None) -> str:
+    """One line, which becomes the subject of the squashed commit."""
+    line = " ".join(text.split()).removeprefix(DRAFT_PREFIX)
+    return for_commit(line[:_TITLE_CHARS], own_issue)
+
+
+def _with_evidence(body: str, evidence: str) -> str:
+    before, _, rest = body.partition(_START)
+    parts = (before, evidence, rest.partition(_END)[2])
+    return "\n\n".join(filter(None, map(str.strip, parts)))
+
+
+def _evidence(change: VerifiedChange, commit: str) -> str:
+    evidence = change.evidence
+    parts = [_START]
+    if change.draft_reasons:
+        reasons = [_bullet(reason.text, reason.names) for reason in change.draft_reasons]
+        parts += [_DRAFTED, "### Why this is a draft", "\n".join(reasons)]
+    facts = [
+        f"- Tests: **{evidence.status}**",
+        f"- Proof: `{evidence.proof}`, {_PROOFS[evidence.proof]}",
+    ]
+    for text, names in (
+        ("Failed before, pass now", evidence.fail_to_pass),
+        ("Failing on the base too", evidence.preexisting_failures),
+    ):
+        if names:
+            facts.append(_bullet(text, names))
+    parts += [f"### Evidence, measured at {commit[:12]}", _table(evidence), "\n".join(facts), _END]
+    return "\n\n".join(filter(None, parts))
+
+
+def _table(evidence: Evidence) -> str:
+    rows = [
+        "| " + " | ".join([label, _code(run.command).replace("|", r"\|"), describe_run(run)]) + " |"
+        for label, run in evidence.runs
+    ]
+    return "\n".join(["| Run | Command | Result |", "|---|---|---|", *rows]) if rows else ""
+
+
+def _bullet(text: str, names: Sequence[str]) -> str:
+    if not names:
+        return f"- {text}"
+    rest = f" and {len(names) - _SHOWN_NAMES} more" if len(names) > _SHOWN_NAMES else ""
+    return f"- {text}: {', '.join(map(_code, names[:_SHOWN_NAMES]))}{rest}"
+
+
+def _code(text: str) -> str:
+    """The model chooses the names of tests and files, so one must not break out of its span."""
+    line = for_commit(" ".join(text.split()))[:200]
+    return "`" + line.replace("`", "'").replace("<!--", "<! --") + "`"
