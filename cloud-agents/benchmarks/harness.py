@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from cloud_agents.settings import Settings
-from coder.shop import ADD_TEST, FILES, MEND, NEW_TEST, OPEN, READ
+from coder.shop import ADD_TEST, FILES, FIX_BUG, NEW_TEST, OPEN, READ
 from reviewer.reviewing import proposal
 from servers import Revka, result_of, server_process
 from standins.github import GitHubStandIn
@@ -21,7 +21,7 @@ from standins.metadata import MetadataStandIn
 from standins.model import ModelStandIn
 
 REPO = "acme/shop"
-FIX = (READ, ADD_TEST, MEND, OPEN)
+FIX = (READ, ADD_TEST, FIX_BUG, OPEN)
 FIXED_FILES = {"shop.py": FILES["shop.py"].replace("+", "*"), "tests/test_total.py": NEW_TEST}
 
 

@@ -1,6 +1,6 @@
 """A job for each agent, where the model makes a false claim that the code must catch."""
 
-from coder.shop import ADD_TEST, FILES, MEND, OPEN, QUICK_RUNNER, Shop
+from coder.shop import ADD_TEST, FILES, FIX_BUG, OPEN, QUICK_RUNNER, Shop
 from reviewer.reviewing import CART, FLOAT_CART, finding, is_refutation, proposal, ruling
 from standins.model import together
 
@@ -11,7 +11,7 @@ class Fix:
     def __init__(self, github, model):
         self.shop = Shop(github, FILES | QUICK_RUNNER)
         self.task = {"repo_name": "acme/shop", "issue_number": 42}
-        model.script(together(ADD_TEST, OPEN), together(MEND, OPEN))
+        model.script(together(ADD_TEST, OPEN), together(FIX_BUG, OPEN))
 
     def check(self, result):
         assert result.get("test_status") == "passed", result

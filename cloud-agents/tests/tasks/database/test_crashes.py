@@ -14,7 +14,7 @@ from uuid import uuid4
 import httpx
 import pytest
 
-from coder.shop import ADD_TEST, BUGGY, FILES, MEND, OPEN, QUICK_RUNNER, shell, write
+from coder.shop import ADD_TEST, BUGGY, FILES, FIX_BUG, OPEN, QUICK_RUNNER, shell, write
 from reviewer.reviewing import proposal
 from servers import result_of, until
 from standins.model import together
@@ -116,7 +116,7 @@ def unique_reply(request):
     """As a real model does, so that work which is done twice shows as a second commit."""
     note = write("NOTES.md", uuid4().hex)
     if "# Fix issue" in request.prompt:
-        return together(MEND, ADD_TEST, note, OPEN)
+        return together(FIX_BUG, ADD_TEST, note, OPEN)
     if "# Revise pull request" in request.prompt:
         return together(ADD_TEST, note, OPEN)
     return proposal(summary=uuid4().hex)
