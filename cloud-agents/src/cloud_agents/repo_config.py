@@ -2,9 +2,9 @@
 
 import tomllib
 from pathlib import PurePosixPath
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
 from cloud_agents.errors import AgentError
@@ -23,8 +23,17 @@ class _Table(BaseModel):
 Table = TypeVar("Table", bound=_Table)
 
 
-class TestsConfig(_Table):
-    __test__ = False
+def _inside_repository(value: str) -> str:
+    path = PurePosixPath(value.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts or "\0" in str(path):
+        raise ValueError("must be a path inside the repository")
+    return str(path)
+
+
+_Folder = Annotated[str, AfterValidator(_inside_repository)]
+
+
+class RecipeConfig(_Table):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     setup: str | None = None
@@ -44,12 +53,24 @@ class TestsConfig(_Table):
     @field_validator("report")
     @classmethod
     def _inside(cls, value: str | None) -> str | None:
-        path = PurePosixPath((value or "").replace("\\", "/"))
-        if path.is_absolute() or ".." in path.parts or "\0" in str(path):
-            raise ValueError("must be a path inside the repository")
+        path = PurePosixPath(_inside_repository(value or ""))
         if any("**" in part and part != "**" for part in path.parts):
             raise ValueError("`**` must stand alone between slashes")
         return str(path) if path.parts else None
+
+
+class ProjectConfig(RecipeConfig):
+    path: _Folder
+    """The project's folder, where its commands run."""
+    command: str
+    depends_on: tuple[_Folder, ...] = ()
+    """Other folders whose changes must run its tests too."""
+
+
+class TestsConfig(RecipeConfig):
+    __test__ = False
+
+    projects: tuple[ProjectConfig, ...] = ()
 
 
 class ReviewConfig(_Table):
@@ -102,8 +123,10 @@ class RepoConfig:
 
 
 def _reason(problem: ErrorDetails, table: str) -> str:
+    shape = ProjectConfig if problem["loc"][1:] and "projects" in problem["loc"] else _TABLES[table]
     return {
-        "extra_forbidden": f"not a known key: use {_listed([*_TABLES[table].model_fields], 'or')}",
+        "extra_forbidden": f"not a known key: use {_listed([*shape.model_fields], 'or')}",
+        "missing": "is missing",
         "model_type": f"must be one table, headed [{table}]",
         "string_type": "must be text in quotes",
         "tuple_type": "must be a list in square brackets",

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from checkout.package_index import PackageIndex
-from checkout.testbeds import export, opened
+from checkout.testbeds import opened
 
 SHOW = "python -c 'import alpha; print(alpha.VERSION)'"
 ALPHA = {"requirements.txt": "alpha"}
@@ -69,7 +69,7 @@ async def test_a_version_that_pips_extra_index_lacks_comes_from_the_other(index,
 
 
 async def test_a_failed_install_says_why_and_is_not_cached(index, tmp_path):
-    async with opened({"requirements.txt": "alpha==9"}) as testbed:
+    async with opened({"requirements.txt": "alpha==9", "Makefile": "test:"}) as testbed:
         assert "alpha==9" in testbed.setup_failure
         assert index.password not in testbed.setup_failure
     assert not list(tmp_path.glob("cache/dependencies/*/"))
@@ -81,13 +81,13 @@ async def test_no_later_command_finds_the_index_password(index, kind):
     search = f"ALPHA=$(python -c 'import alpha; print(alpha.__file__)'); {search}"
     files = ALPHA | {".cloud-agents.toml": "[tests]\ncommand = 'env | rev'"}
     async with opened(files, sandbox=kind, sandbox_network=True) as testbed:
-        for seen in (await testbed.shell(search), await testbed.run(export(files))):
+        for seen in (await testbed.shell(search), await testbed.run()):
             assert f"PIP_INDEX_URL={index.url}/simple"[::-1] in seen.output
             assert "s3cret"[::-1] not in seen.output
 
 
 async def test_setup_gets_the_index_password_and_cannot_print_it(index):
-    files = {".cloud-agents.toml": "[tests]\nsetup = 'echo $PIP_INDEX_URL; false'"}
+    files = {".cloud-agents.toml": "[tests]\nsetup = 'echo $PIP_INDEX_URL; false'\ncommand = ':'"}
     async with opened(files) as testbed:
         assert "//reader:[REDACTED]@127.0.0.1" in testbed.setup_failure
 
@@ -97,7 +97,7 @@ async def test_a_task_cannot_change_what_the_next_one_imports(index, kind):
     files = ALPHA | {"change.sh": change, "Makefile": "test:\n\tsh change.sh"}
     async with opened(files, sandbox=kind) as testbed:
         assert "Error: [Errno" in (await testbed.shell(change)).output
-        assert "Error: [Errno" in (await testbed.run(export(files))).output
+        assert "Error: [Errno" in (await testbed.run()).output
     downloads = len(index.downloads)
     assert await installed(ALPHA, sandbox=kind) == "2.0"
     assert len(index.downloads) == downloads
@@ -111,8 +111,8 @@ async def test_the_token_is_in_the_shell_only_when_asked_for_and_never_in_a_run(
     async with opened(files, sandbox=kind, github_token=token, shell_github_token=asked) as testbed:
         expected = (token if asked else "none")[::-1] + "\n"
         assert (await testbed.shell(show)).output == expected
-        assert await testbed.read("seen") == expected.encode()
-        assert (await testbed.run(export(files))).output == "enon\n"
+        assert await (await testbed.model()).read("seen") == expected.encode()
+        assert (await testbed.run()).output == "enon\n"
 
 
 async def test_git_is_given_the_token_for_github_alone_and_no_form_of_it_is_shown(kind):

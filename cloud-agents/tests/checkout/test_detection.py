@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloud_agents.checkout.config import read_config
-from cloud_agents.checkout.paths import changes_test_config
-from cloud_agents.checkout.requirements import read_wanted, stated_project
-from cloud_agents.checkout.suite import detect_suite
+from checkout.testbeds import detected
+from cloud_agents.checkout.projects import read_config
+from cloud_agents.checkout.test_files import changes_test_config
+from cloud_agents.checkout.toolchains.python.requirements import read_wanted, stated_project
 from cloud_agents.errors import AgentError
 from cloud_agents.sandbox.files import Folder
 from repos import write_files
@@ -39,11 +39,11 @@ def scratch(tmp_path_factory):
 @pytest.mark.parametrize(
     ("files", "runner"),
     [
-        ({"tests/unit/test_a.py": ""}, "pytest"),
-        ({"setup.py": "setup()", "src/shop/tests/test_a.py": ""}, "pytest"),
+        ({"tests/unit/test_a.py": ""}, "python"),
+        ({"setup.py": "setup()", "src/shop/tests/test_a.py": ""}, "python"),
         ({"go.mod": "module shop", "tools/test_a.py": ""}, None),
-        ({"setup.cfg": "[tool:pytest]", "Makefile": "test:"}, "pytest"),
-        (NPM | {"Makefile": "test:", "vendor/gyp/test_a.py": ""}, "npm"),
+        ({"setup.cfg": "[tool:pytest]", "Makefile": "test:"}, "python"),
+        (NPM | {"Makefile": "test:", "vendor/gyp/test_a.py": ""}, "node"),
         ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, None),
         ({"GNUmakefile": "all:\r\ncheck test: all\r\n"}, "make"),
         ({"Makefile": ".PHONY: test\ntest := 1\ntest-data:\n# test:"}, None),
@@ -52,9 +52,8 @@ def scratch(tmp_path_factory):
     ],
 )
 def test_the_suite_is_detected(tmp_path, files, runner):
-    write_files(tmp_path, files)
-    suite = detect_suite(Folder(tmp_path), read_config(Folder(tmp_path)))
-    assert (suite and suite.runner) == runner
+    found = [project.toolchain for project in detected(tmp_path, files) if project.recipes]
+    assert found == ([runner] if runner else [])
 
 
 @pytest.mark.parametrize(
@@ -137,4 +136,4 @@ def test_poetrys_constraints_keep_their_meaning(spec, lines):
     ],
 )
 def test_only_what_steers_the_tests_is_test_configuration(path, before, after, changes):
-    assert changes_test_config(path, before, after, None, frozenset()) is changes
+    assert changes_test_config(path, before, after, ()) is changes

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from checkout.package_index import NpmRegistry
-from checkout.testbeds import export, opened, run_base
+from checkout.testbeds import opened, run_base
 
 TESTS = "it('good', () => {}); it('bad', () => { throw Error() }); it.skip('off', () => {})"
 RESULTS = {"good": "passed", "bad": "failed", "off": "skipped"}
@@ -90,7 +90,7 @@ async def test_a_runner_names_each_test_however_it_is_called(sandbox, packages, 
     async with opened(package(scripts[0], **packages), sandbox=sandbox) as testbed:
         assert testbed.setup_failure is None
         for script in scripts:
-            run = await testbed.run(export(package(script, **packages) | {FILE: TESTS}))
+            run = await testbed.run(package(script, **packages) | {FILE: TESTS})
             assert run.tests == expected, run.output
 
 

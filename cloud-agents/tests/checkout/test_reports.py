@@ -6,11 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cloud_agents.checkout import reports
+from cloud_agents.checkout.toolchains.node.toolchain import jest
 
 OUTCOMES = st.sampled_from(["passed", "failed", "skipped"])
 NAMES = st.text("ab 한😀<&\"'#-2\\", min_size=1, max_size=8).map(lambda text: f"t{text}t")
 RESULTS = st.lists(st.tuples(NAMES, OUTCOMES), max_size=8)
 TAP_PIECES = ["ok", "not ok", " 1", " - a", " # SKIP", "\n", "\n  ", "---", "...", "# Subtest"]
+
+
+def pairs(results):
+    return [(result.id, result.outcome) for result in results]
 
 
 def junit_of(results):
@@ -33,25 +38,27 @@ def tap_of(results, indent=""):
 
 @given(RESULTS)
 def test_junit_gives_back_what_was_written(results):
-    assert list(reports.junit(junit_of(results))) == results
+    assert pairs(reports.junit(junit_of(results)).results) == results
 
 
 @given(RESULTS, st.integers(1, 200))
 def test_junit_that_was_cut_short_passes_no_test(results, cut):
-    assert list(reports.junit(junit_of(results)[:-cut])) == []
+    report = reports.junit(junit_of(results)[:-cut])
+    assert not report.results
+    assert "cut short" in report.fault
 
 
 @given(RESULTS, st.sampled_from(["\n", "\r\n"]))
 def test_tap_gives_back_what_was_written(results, newline):
     text = newline.join(tap_of(results))
     assert reports.is_tap(text)
-    assert reports.tap(text) == results
+    assert pairs(reports.tap(text)) == results
 
 
 @given(RESULTS.filter(bool))
 def test_tap_subtests_are_named_after_their_parent(results):
     text = "\n".join(["# Subtest: p", *tap_of(results, "    "), "ok 1 - p"])
-    assert reports.tap(text) == [(f"p > {name}", outcome) for name, outcome in results]
+    assert pairs(reports.tap(text)) == [(f"p > {name}", outcome) for name, outcome in results]
 
 
 @given(st.lists(st.sampled_from(TAP_PIECES)).map("".join))
@@ -63,10 +70,10 @@ def test_no_text_gives_more_results_than_it_has_points(text):
 def test_jests_json_gives_back_what_was_written(results):
     tests = [{"fullName": name, "status": status} for name, status in results]
     data = json.dumps({"testResults": [{"name": "f", "assertionResults": tests}]}).encode()
-    assert list(reports.jest(data)) == [(f"f::{name}", outcome) for name, outcome in results]
+    assert pairs(jest(data).results) == [(f"f::{name}", outcome) for name, outcome in results]
 
 
 @given(st.lists(st.tuples(st.sampled_from(["a", "a #2", "a #3", "/tree/a"]), OUTCOMES)))
 def test_no_result_hides_another_of_the_same_name(results):
-    tests = reports.by_id(results, Path("/tree"))
-    assert list(tests.values()) == [outcome for _, outcome in results]
+    tests = reports.by_id([reports.TestResult(*pair) for pair in results], Path("/tree"))
+    assert [test.outcome for test in tests.values()] == [outcome for _, outcome in results]

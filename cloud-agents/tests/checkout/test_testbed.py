@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from checkout.testbeds import export, opened, run_base
+from checkout.testbeds import opened, run_base
 from cloud_agents.errors import AgentError
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -14,9 +14,11 @@ async def test_a_file_that_cannot_be_collected_hides_no_other_test():
     files = {"tests/test_a.py": "def test_a(): pass", "tests/test_b.py": "import missing"}
     async with opened(files) as testbed:
         await testbed.shell("echo 'raise SystemExit' >conftest.py")
-        run = await testbed.run(export(files))
-    assert run.tests == {"tests/test_a.py::test_a": "passed", "tests/test_b.py": "failed"}
-    assert not testbed.repo.exists()
+        run = await testbed.run()
+    assert run.tests == {"tests/test_a.py::test_a": "passed"}
+    assert "No module named 'missing'" in run.load_errors["tests/test_b.py"]
+    assert run.summary() == "1 passed, 1 file not loaded"
+    assert not (await testbed.model()).folder.exists()
 
 
 async def test_a_configured_suite_runs_with_what_its_setup_made():
@@ -25,8 +27,8 @@ async def test_a_configured_suite_runs_with_what_its_setup_made():
         "setup = '''echo '<a><testcase name=\"t\"/></a>' >made'''\r\n"
     )
     async with opened({".cloud-agents.toml": config}) as testbed:
-        assert testbed.setup_made == {"made"}
-        assert (await testbed.run(export({}))).tests == {"t": "passed"}
+        assert (await testbed.model()).setup_made == {"made"}
+        assert (await testbed.run()).tests == {"t": "passed"}
 
 
 async def test_the_documented_configuration_works_as_written(kind):
@@ -81,8 +83,9 @@ async def test_the_shell_reaches_neither_the_runs_nor_git_nor_another_task(kind)
         opened({"secret": "theirs"}, sandbox=kind) as other,
         opened({}, sandbox=kind) as mine,
     ):
-        (mine.private / "secret").write_text("theirs")
-        folders = [other.repo, mine.private, mine.repo.with_name("venv")]
+        (mine.clone.folder / "secret").write_text("theirs")
+        runs = (await mine.model()).folder.parents[1] / "test"
+        folders = [(await other.model()).folder, mine.clone.folder, runs / "env", runs / "repo"]
         for folder in folders:
             assert "theirs" not in (await mine.shell(f"cat {folder}/secret; >{folder}/new")).output
             assert folder.is_dir()
@@ -93,8 +96,9 @@ async def test_files_that_setup_left_unreadable_or_special_do_not_stop_the_task(
     setup = "mkdir -p a/b ~/c; echo x >a/b/f; mkfifo p $VIRTUAL_ENV/p; chmod 0 a/b/f a/b ~/c"
     files = {".cloud-agents.toml": f"[tests]\nsetup = '{setup}'\ncommand = 'cat a/b/f; chmod 0 a'"}
     async with opened(files, sandbox=kind) as testbed:
-        assert (await testbed.run(export(files))).output == "x\n"
-    assert not testbed.repo.parent.exists()
+        assert (await testbed.run()).output == "x\n"
+        task_folder = (await testbed.model()).folder.parents[1]
+    assert not task_folder.exists()
 
 
 async def test_in_bubblewrap_tests_have_a_loopback_of_their_own(kind):
@@ -119,9 +123,9 @@ async def test_an_editable_install_imports_each_runs_own_tree(kind):
     }
     async with opened(base, sandbox=kind) as testbed:
         assert testbed.setup_failure is None
-        await testbed.write("src/shop/__init__.py", b"x = 2")
+        await (await testbed.model()).write("src/shop/__init__.py", b"x = 2")
         assert (await testbed.shell("pytest -q")).exit_code == 0
-        assert (await testbed.run(export(base))).named("failed") == ["tests/test_a.py::test_x"]
+        assert (await testbed.run()).named("failed") == ["tests/test_a.py::test_x"]
 
 
 @pytest.mark.slow

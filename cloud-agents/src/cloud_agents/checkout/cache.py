@@ -1,8 +1,8 @@
-"""Dependencies that are kept between tasks, and shared between processes.
+"""What is kept between tasks, and shared between processes.
 
-An entry is named by everything that went into it, and is filled by a command that is given nothing
-else: no file of the repository's, and no other entry. After that it is only ever read. So a task
-can decide what is in an entry only by asking for other things, which is another entry.
+An entry is named by everything that went into it, and is only ever read once it is filled. So a
+task can decide what is in an entry only by asking for other things, which is another entry. What
+depends on a repository's code is also named by the caller's workspace.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ import json
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -37,9 +37,7 @@ class Cache:
         self, inputs: object, fill: Callable[[Path], Awaitable[None]]
     ) -> AsyncIterator[Path]:
         """The folder for these JSON inputs, filled if need be. It stays while the block runs."""
-        named = json.dumps([_FORMAT, time.time() // _LIFETIME_SECONDS, inputs], sort_keys=True)
-        entry = self.root / "dependencies" / hashlib.sha256(named.encode()).hexdigest()[:32]
-        filled = False
+        entry, filled = self._path(inputs), False
         while True:
             with self._lock_file(entry) as lock:
                 if _try_lock(lock, fcntl.LOCK_SH) and entry.exists():
@@ -53,6 +51,37 @@ class Cache:
                     filled = True
                     continue
             await asyncio.sleep(0.05)
+
+    def hold(self, entry: Path, held: AsyncExitStack) -> bool:
+        """Keep an entry until `held` closes. False if it has been evicted."""
+        lock = held.enter_context(self._lock_file(entry))
+        os.utime(lock.fileno())
+        return _try_lock(lock, fcntl.LOCK_SH) and entry.exists()
+
+    async def load(self, inputs: object) -> bytes | None:
+        async with AsyncExitStack() as held:
+            if (entry := self._path(inputs)).exists() and self.hold(entry, held):
+                return await in_thread((entry / "value").read_bytes)
+        return None
+
+    async def store(self, inputs: object, value: bytes) -> None:
+        async def fill(folder: Path) -> None:
+            await in_thread((folder / "value").write_bytes, value)
+
+        await self.discard(inputs)
+        async with self.entry(inputs, fill):
+            pass
+
+    async def discard(self, inputs: object) -> None:
+        """An entry that is in use stays."""
+        if (entry := self._path(inputs)).exists():
+            with self._lock_file(entry) as lock:
+                if _try_lock(lock, fcntl.LOCK_EX):
+                    await in_thread(_remove, entry)
+
+    def _path(self, inputs: object) -> Path:
+        named = json.dumps([_FORMAT, time.time() // _LIFETIME_SECONDS, inputs], sort_keys=True)
+        return self.root / "dependencies" / hashlib.sha256(named.encode()).hexdigest()[:32]
 
     def _lock_file(self, entry: Path) -> IO[str]:
         """It holds the entry's size, and its time is that of the last use."""
@@ -74,12 +103,16 @@ class Cache:
                 continue
             with path.open("a") as lock:
                 if _try_lock(lock, fcntl.LOCK_EX) and path.stat().st_mtime == used:
-                    partial = path.with_suffix(".part")
-                    with suppress(FileNotFoundError):
-                        path.with_suffix("").rename(partial)  # never seen half removed
-                    remove_tree(partial)
-                    path.unlink()
+                    _remove(path.with_suffix(""))
                     total -= size
+
+
+def _remove(entry: Path) -> None:
+    partial = entry.with_suffix(".part")
+    with suppress(FileNotFoundError):
+        entry.rename(partial)  # so that it is never seen half removed
+    remove_tree(partial)
+    entry.with_suffix(".lock").unlink()
 
 
 async def _fill(entry: Path, fill: Callable[[Path], Awaitable[None]], lock: IO[str]) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,9 +47,6 @@ class Clone:
     def git(self) -> Git:
         return Git(self.folder)
 
-    async def move_into(self, parent: Path) -> None:
-        self.folder = Path(await asyncio.to_thread(shutil.move, self.folder, parent))
-
     async def new_index(self, tree: str, work_tree: Path | None = None) -> dict[str, str]:
         """The environment in which git uses an index of its own, that starts as the tree."""
         env = {"GIT_DIR": str(self.folder), "GIT_INDEX_FILE": f"{self.folder}/index-{uuid4()}"}
@@ -59,10 +55,19 @@ class Clone:
         await self.git.run("read-tree", tree, env=env)
         return env
 
-    async def export(self, tree: str, into: Path) -> None:
-        """Write every file. `git archive` would leave out what is marked `export-ignore`."""
-        index = await self.new_index(tree, into)
-        await Git(into).run("checkout-index", "--all", "--force", env=index)
+    @property
+    def object_folders(self) -> list[Path]:
+        """What a sandboxed command must be able to read for the `.git` of its tree to work."""
+        return []
+
+    async def export(self, tree: str, into: Path, paths: Sequence[str] | None = None) -> None:
+        """Write these files, or all. `git archive` would leave out those marked `export-ignore`."""
+        if paths is None or paths:
+            index = await self.new_index(tree, into)
+            which = ["--all"] if paths is None else ["-z", "--stdin"]
+            await Git(into).run(
+                "checkout-index", "--force", *which, stdin=joined(paths or ()), env=index
+            )
 
     async def files(self, tree: str) -> Files:
         if tree not in self._listed:
@@ -95,7 +100,20 @@ class Clone:
             else f"0 {'0' * len(source)}\t{path}"
             for path in paths
         )
-        index = await self.new_index(onto)
+        return await self._edited(onto, lines)
+
+    async def with_files(self, tree: str, contents: Mapping[str, bytes]) -> str:
+        """The tree, with these files written over it."""
+        files, lines = await self.files(tree), []
+        for path, data in contents.items():
+            blob = await self.git.text("hash-object", "-w", "--stdin", stdin=data)
+            lines.append(
+                f"{files[path].mode if path in files else REGULAR_MODES[0]} {blob}\t{path}"
+            )
+        return await self._edited(tree, lines)
+
+    async def _edited(self, tree: str, lines: Iterable[str]) -> str:
+        index = await self.new_index(tree)
         await self.git.run("update-index", "-z", "--index-info", stdin=joined(lines), env=index)
         return await self.git.text("write-tree", env=index)
 

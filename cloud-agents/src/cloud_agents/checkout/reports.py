@@ -1,16 +1,19 @@
-"""Each test's result, from JUnit XML, Jest's JSON or TAP."""
+"""What a run of the tests showed, and the report formats that several languages share."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, NamedTuple, Self
 from xml.etree import ElementTree
 
-from cloud_agents.checkout.manifests import items, json_object, table
-from cloud_agents.checkout.run import TestOutcome
+from cloud_agents.sandbox.files import FileRefused, Folder
 
-Result = tuple[str, TestOutcome]
+TestOutcome = Literal["passed", "failed", "skipped"]
 
+MAX_REPORT_BYTES = 64 << 20
+_ERROR_CHARS = 2000
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{6,}")
 _TAP_PLAN = re.compile(r"^1\.\.\d+|^TAP version \d+", re.MULTILINE)
 _TAP_POINT = re.compile(r"(not )?ok(?: +\d+)?(?: +-)?(?: +(.*))?")
@@ -19,64 +22,157 @@ _TAP_ESCAPE = re.compile(r"\\([\\#])")
 _TAP_MAX_INDENT = 200
 
 
-def by_id(results: Iterable[Result], tree: Path) -> dict[str, TestOutcome]:
+class TestResult(NamedTuple):
+    id: str
+    """`file::group::name` if the runner knows the file."""
+    outcome: TestOutcome
+    file: str | None = None
+    """Relative to the repository's root, or absolute."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a toolchain read from its runners."""
+
+    results: Sequence[TestResult] = ()
+    load_errors: Mapping[str, str] = field(default_factory=dict)
+    """The error of each file or package that could not be imported or compiled, by its path."""
+    fault: str | None = None
+    """Why the results may be incomplete, such as a report that was cut short."""
+    output: str | None = None
+    """The command's output for people, if the real one is written for programs."""
+
+    @classmethod
+    def joined(cls, reports: Sequence["Report"]) -> Self:
+        return cls(
+            [result for report in reports for result in report.results],
+            {path: error for report in reports for path, error in report.load_errors.items()},
+            next((report.fault for report in reports if report.fault), None),
+            next((report.output for report in reports if report.output), None),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestRun:
+    __test__ = False  # not a test class, whatever pytest makes of the name
+
+    command: str
+    exit_code: int | None
+    """None if a limit ended the run."""
+    tests: Mapping[str, TestOutcome] | None
+    """By an id that is stable between runs. None if the suite gives no report to count from."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The file of each test whose runner names one."""
+    load_errors: Mapping[str, str] = field(default_factory=dict)
+    fault: str | None = None
+    output: str
+    """The head and the tail."""
+    seconds: float
+    cached: bool = False
+    """An earlier task made this run."""
+
+    @property
+    def green(self) -> bool:
+        failed = self.named("failed") or self.load_errors or self.fault
+        return self.exit_code == 0 and not failed
+
+    def named(self, outcome: TestOutcome) -> list[str]:
+        return [test for test, result in (self.tests or {}).items() if result == outcome]
+
+    def summary(self) -> str:
+        if self.exit_code is None:
+            return "stopped at a limit"
+        counts = ((len(self.named(name)), name) for name in ("passed", "failed", "skipped"))
+        parts = [f"{count} {name}" for count, name in counts if count]
+        if count := len(self.load_errors):
+            parts.append(f"{count} {'file' if count == 1 else 'files'} not loaded")
+        if self.fault:
+            parts.append(self.fault)
+        return ", ".join(parts) or f"exit code {self.exit_code}, no tests counted"
+
+
+def by_id(results: Iterable[TestResult], tree: Path) -> dict[str, TestResult]:
     """Ids hold nothing that differs between runs. Tests of one name are numbered."""
-    tests: dict[str, TestOutcome] = {}
+    tests: dict[str, TestResult] = {}
     repeats: Counter[str] = Counter()
-    for name, outcome in results:
-        name = _ADDRESS.sub("0x", name.replace(f"{tree}/", "").replace(str(tree), "."))
-        test = name
+    for result in results:
+        test = name = _ADDRESS.sub("0x", without_tree(result.id, tree))
         while test in tests:
             repeats[name] += 1
             test = f"{name} #{repeats[name] + 1}"
-        tests[test] = outcome
+        tests[test] = TestResult(
+            test, result.outcome, result.file and without_tree(result.file, tree)
+        )
     return tests
 
 
-def junit(data: bytes) -> Iterator[Result]:
+def without_tree(text: str, tree: Path) -> str:
+    """With paths relative to the repository, and valid as UTF-8."""
+    return text.replace(f"{tree}/", "").replace(str(tree), ".").encode(errors="replace").decode()
+
+
+def error_excerpt(text: str) -> str:
+    return text.strip()[-_ERROR_CHARS:]
+
+
+def read_reports(root: Path, pattern: str) -> tuple[list[bytes], str | None]:
+    """The files that match a glob in a folder that is not trusted, and why one was not read."""
+    contents: list[bytes] = []
+    room = MAX_REPORT_BYTES
+    for path in sorted(root.glob(pattern)):
+        try:
+            contents.append(Folder(root, room).read(str(path.relative_to(root))))
+        except FileRefused:
+            limit = MAX_REPORT_BYTES >> 20
+            return contents, f"the report is unreadable or larger than {limit} MB"
+        room -= len(contents[-1])
+    return contents, None
+
+
+def junit_files(root: Path, pattern: str) -> Report | None:
+    """None if no file matches."""
+    contents, fault = read_reports(root, pattern)
+    if not (contents or fault):
+        return None
+    return Report.joined([*map(junit, contents), Report(fault=fault)])
+
+
+def junit(data: bytes) -> Report:
     try:
         cases = ElementTree.fromstring(data.lstrip()).iter("testcase")
-    except (ElementTree.ParseError, LookupError, ValueError):  # cut short, or an unknown encoding
-        return
-    previous = None
+    except (ElementTree.ParseError, LookupError, ValueError):
+        return Report(fault="the report is cut short or is not XML")
+    results: list[TestResult] = []
+    load_errors = {}
     for case in cases:
-        name, marks = _junit_id(case), {child.tag for child in case}
-        # pytest reports a test twice where it fails and then its teardown does.
-        if "error" in marks and previous == (name, "failed"):
+        tags = {child.tag for child in case}
+        error = case.find("error")
+        if error is not None and error.get("message") == "collection failure":  # pytest's
+            path = case.get("file") or f"{case.get('name', '').replace('.', '/')}.py"
+            load_errors[path] = error_excerpt(error.text or "")
             continue
-        outcome: TestOutcome = "skipped" if "skipped" in marks else "passed"
-        previous = (name, "failed" if marks & {"failure", "error"} else outcome)
-        yield previous
+        name = _junit_id(case)
+        # pytest reports a test twice if it fails and then its teardown does.
+        if error is not None and results and results[-1][:2] == (name, "failed"):
+            continue
+        outcome: TestOutcome = "skipped" if "skipped" in tags else "passed"
+        results.append(TestResult(name, "failed" if tags & {"failure", "error"} else outcome))
+    return Report(results, load_errors)
 
 
 def _junit_id(case: ElementTree.Element) -> str:
     file, group, name = (case.get(key, "") for key in ("file", "classname", "name"))
     module = file.removesuffix(".py").replace("/", ".")
-    if file.endswith(".py") and not group and name == module:  # it could not be collected
-        return file
     if file.endswith(".py") and f"{group}.".startswith(f"{module}."):
         return "::".join(filter(None, [file, *group[len(module) :].split("."), name]))
     return f"{group}::{name}" if group else name
-
-
-def jest(data: bytes) -> Iterator[Result]:
-    """Vitest writes the same."""
-    files = map(table, items(json_object(data.decode(errors="replace")).get("testResults")))
-    for file in files:
-        tests = [table(test) for test in items(file.get("assertionResults"))]
-        statuses = [test.get("status") for test in tests]
-        for test, status in zip(tests, statuses, strict=True):
-            name = f"{file.get('name')}::{str(test.get('fullName')).strip()}"
-            yield name, status if status in ("passed", "failed") else "skipped"
-        if file.get("status") == "failed" and "failed" not in statuses:  # it could not be loaded
-            yield str(file.get("name")), "failed"
 
 
 def is_tap(text: str) -> bool:
     return bool(_TAP_PLAN.search(text))
 
 
-def tap(text: str) -> list[Result]:
+def tap(text: str) -> list[TestResult]:
     """A subtest is indented, and comes before the line that gives its parent's result."""
     # tape names a test in a comment, and its points only "should be equal".
     comments_name = "TAP version" in text and "# Subtest" not in text
@@ -98,7 +194,7 @@ def tap(text: str) -> list[Result]:
         found += [(indent, f"{name} > {child}", result) for _, child, result in reversed(children)]
         if not children or (outcome == "failed" and all(c[2] != "failed" for c in children)):
             found.append((indent, name, outcome))
-    return [(name, outcome) for _, name, outcome in found]
+    return [TestResult(name, outcome) for _, name, outcome in found]
 
 
 def _tap_lines(text: str) -> Iterator[tuple[int, str]]:

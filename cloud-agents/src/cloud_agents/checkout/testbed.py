@@ -1,198 +1,161 @@
-"""A task's workspace: the model's copy of the repository, and clean runs of its tests.
+"""A task's view of a repository's tests: its suites, clean runs of them, and the model's shell."""
 
-Set-up and every run take place at one path, `run/repo`, each in a new folder. So whatever set-up
-wrote that path into, such as an editable install, finds the tree of the run. The model works
-elsewhere, with copies, and can neither read nor write what the runs use.
-"""
-
-import asyncio
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+import re
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from cloud_agents.checkout import paths
-from cloud_agents.checkout.config import read_config
-from cloud_agents.checkout.installer import Installer, SetupFailed
-from cloud_agents.checkout.node_runners import node_test_env, wrap_runners
-from cloud_agents.checkout.places import RunDirs, token_env, widen
-from cloud_agents.checkout.results import clear_reports, read_results, read_stdout
-from cloud_agents.checkout.run import TestRun
-from cloud_agents.checkout.setup import set_up
-from cloud_agents.checkout.suite import Suite, detect_suite
-from cloud_agents.checkout.trees import Products, copy_tree, fingerprints
-from cloud_agents.checkout.venvs import copy_venv, create_venv
+from cloud_agents.checkout.clone import Clone
+from cloud_agents.checkout.projects import (
+    affected,
+    custom_recipe,
+    find_projects,
+    has_tests,
+    read_config,
+)
+from cloud_agents.checkout.recipe import ROOT, Project, RepoFiles
+from cloud_agents.checkout.reports import TestRun, error_excerpt
+from cloud_agents.checkout.run_dirs import RunDirs
+from cloud_agents.checkout.runner import Runner
+from cloud_agents.checkout.search import Propose, RecipeSearch, Suite, Trial
+from cloud_agents.checkout.shell import Shell
+from cloud_agents.checkout.test_files import TestFiles, changes_test_config, is_manifest
+from cloud_agents.checkout.timings import Timings
 from cloud_agents.errors import AgentError
-from cloud_agents.repo_config import TestsConfig
-from cloud_agents.sandbox.command import Command, CommandResult
-from cloud_agents.sandbox.files import FileRefused, Folder
-from cloud_agents.sandbox.folders import make_readable, remove_tree, temporary_folder
-from cloud_agents.sandbox.sandbox import TAIL_BYTES, Sandbox
-from cloud_agents.sandbox.supervisor import disk_usage
-from cloud_agents.settings import Settings
+from cloud_agents.repo_config import CONFIG_FILE, RecipeConfig
+from cloud_agents.sandbox.folders import temporary_folder
+from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.tasks.skill import TaskContext
 from cloud_agents.threads import in_thread
 
-Export = Callable[[Path], Awaitable[None]]
-"""Writes a commit's files into an empty folder."""
+# More than these are set up only when a command or the change reaches them.
+_MAX_PROJECTS_AT_START = 3
 
 
 class Testbed:
     __test__ = False  # not a test class, whatever pytest makes of the name
 
-    def __init__(self, sandbox: Sandbox, settings: Settings, workspace: Path) -> None:
-        self.repo = workspace / "repo"
-        """The model's tree. Commands can change what it holds, but cannot replace it."""
-        self.private = workspace / "private"
-        """No command can read or write this folder."""
-        self.setup_made: frozenset[str] = frozenset()
-        """The files that set-up created or changed in `repo`."""
-        self.setup_failure: str | None = None
-        self._sandbox, self._settings = sandbox, settings
-        shell, self._run, self._kept = (workspace / name for name in ("shell", "run", "kept"))
-        self._model = RunDirs(self.repo, shell / "home", shell / "tmp", shell / "venv")
-        run = self._run
-        self._gate = RunDirs(run / "repo", run / "home", run / "tmp", workspace / "venv")
-        self._products = Products(self._kept / "repo", {}, (), ())
-        self._config = TestsConfig()
-        self._suite: Suite | None = None
-        self._dependencies: tuple[Path, ...] = ()
-        self._base_files: frozenset[str] = frozenset()
-        self._test_folders: frozenset[str] = frozenset()
-        self._has_reported = False
-        self._one_run = asyncio.Lock()
+    def __init__(
+        self, clone: Clone, folder: Path, search: RecipeSearch, projects: Sequence[Project]
+    ) -> None:
+        self.projects = list(filter(has_tests, projects))
+        """Those with tests, the shallowest first."""
+        self._all_projects = projects
+        self._clone, self._folder = clone, folder
+        self._search, self._runner = search, search.runner
+        self._test_files = TestFiles(search.files.paths)
+        self._suites: dict[Project, Suite] = {}
 
     @property
-    def test_command(self) -> str | None:
-        """None where there is no suite."""
-        return self._suite.command if self._suite else None
+    def suites(self) -> list[Suite]:
+        """Those that have been set up so far."""
+        return list(self._suites.values())
 
-    async def shell(self, command: str) -> CommandResult:
-        seconds, env = self._settings.command_timeout_seconds, token_env(self._settings)
-        return await self._after_setup(self._model.command(command, seconds), self._model.venv, env)
-
-    async def read(self, path: str) -> bytes:
-        return await in_thread(Folder(self.repo).read, path)
-
-    async def write(self, path: str, data: bytes) -> None:
-        await in_thread(Folder(self.repo).write, path, data)
-
-    async def run(self, export: Export, only: Sequence[str] = ()) -> TestRun:
-        """Run the base's suite on an export. `only` narrows it to files, where the runner can."""
-        if (suite := self._suite) is None:
-            raise AgentError("This repository has no tests to run")
-        tree, reports = self._gate.tree, self._run / "reports"
-        async with self._one_run:
-            try:
-                await in_thread(self._gate.make)
-                await export(tree)
-                env = await in_thread(self._furnish_run, suite, reports)
-                shown = suite.command_for([path for path in only if (tree / path).is_file()])
-                command = self._gate.command(
-                    suite.script(shown, reports), self._settings.test_timeout_seconds
+    async def suite(self, project: Project) -> Suite:
+        """Find the project's recipe, install it, and run it on the base."""
+        if project not in self._suites:
+            self._suites[project] = suite = await self._search.find(project)
+            if suite.problem:
+                reason = " ".join(suite.problem.split())
+                self._search.progress(
+                    f"The tests cannot start; set [tests] in {CONFIG_FILE}. {reason}"
                 )
-                started = time.monotonic()
-                outcome = await self._after_setup(command, reports, env)
-                seconds = time.monotonic() - started
-                tests = await in_thread(read_results, suite, tree, reports)
-                output = outcome.output
-                if outcome.limit:
-                    output += await in_thread(self._last_words, reports, outcome.limit)
-            finally:
-                await in_thread(remove_tree, self._run)
-        # A suite that named its tests before, and now names none, has not passed them.
-        self._has_reported |= tests is not None
-        return TestRun(
-            command=shown,
-            exit_code=outcome.exit_code,
-            tests=(tests or {}) if self._has_reported else None,
-            output=output.replace(f"{tree}/", ""),
-            seconds=seconds,
-        )
+        return self._suites[project]
+
+    async def likely_suites(self, text: str) -> list[Suite]:
+        """Those at the root and those that the text names, or else the first few."""
+        likely = [p for p in self.projects if p.path == ROOT or _is_named(p.path, text)]
+        chosen = (likely or self.projects)[:_MAX_PROJECTS_AT_START]
+        return [await self.suite(project) for project in chosen]
+
+    async def suites_affected_by(self, paths: Iterable[str]) -> list[Suite]:
+        return [await self.suite(project) for project in affected(self._all_projects, paths)]
+
+    async def run(self, suite: Suite, tree: str, only: Sequence[str] = ()) -> TestRun:
+        """Run the base's recipe on a tree. `only` narrows it to files, if the runner can."""
+        if not (suite.trial and suite.base):
+            raise AgentError(f"The tests cannot be run: {suite.problem}")
+        run = await self._runner.run(suite.trial.installed, tree, only)
+        if run.tests is None and suite.base.tests is not None:
+            run = replace(run, tests={})  # it named its tests before, so it has not passed them
+        if run.tests == {} and run.exit_code and not run.load_errors:
+            run = replace(run, load_errors={suite.project.path: error_excerpt(run.output)})
+        return run
+
+    def added_dependencies(self, tree: str) -> Sequence[str]:
+        """Those that were installed for the runs of this tree."""
+        return self._runner.added_dependencies.get(tree, ())
+
+    def versions(self, suite: Suite) -> dict[str, str]:
+        if not suite.trial:
+            return {}
+        return suite.trial.installed.artifacts.environment(self._runner.tree.dirs).versions
+
+    async def open_shell(self, commit: str) -> Shell:
+        """The model's copy of a commit, with the environments of the suites set up so far."""
+        dirs = RunDirs(self._folder / "work")  # as long as `test`, for the artifacts' sake
+        await in_thread(dirs.create)
+        suites = self.suites or [await self._without_tests()]
+        await self._clone.export(commit, dirs.tree)
+        manifests = list(filter(is_manifest, await self._clone.files(commit)))
+        shell = Shell(dirs, self._runner, self.projects, self.suite, manifests)
+        for suite in suites:
+            await shell.add(suite)
+        return shell
 
     def is_test(self, path: str) -> bool:
-        """Whether the file is a test, or data for one."""
-        return paths.is_test(path, self._test_folders)
+        """Whether the file is a test, or a helper or data for one."""
+        return self._test_files.is_test(path)
 
     def changes_test_config(self, path: str, before: bytes | None, after: bytes | None) -> bool:
-        return paths.changes_test_config(path, before, after, self._suite, self._base_files)
+        recipes = (suite.recipe for suite in self.suites if suite.recipe)
+        return changes_test_config(path, before, after, recipes)
 
-    async def _after_setup(
-        self, command: Command, writable: Path, env: dict[str, str]
-    ) -> CommandResult:
-        network = self._sandbox.registries.public if self._settings.sandbox_network else None
-        readable = self._dependencies
-        return await self._sandbox.run(
-            widen(command, writable=(writable,), readable=readable, network=network, env=env)
-        )
-
-    def _furnish_run(self, suite: Suite, reports: Path) -> dict[str, str]:
-        """Returns the variables that the run needs."""
-        reports.mkdir()
-        self._products.add_to(self._gate.tree)
-        copy_tree(self._kept / "home", self._gate.home)
-        clear_reports(suite, self._gate.tree)
-        if suite.runner == "pytest" or suite.report:
-            return {}
-        wrap_runners(self._gate.tree, reports)
-        return node_test_env(reports) if suite.node_test else {}
-
-    def _last_words(self, reports: Path, limit: str) -> str:
-        """A run prints its stdout when it ends, which one that is stopped never does."""
-        stdout = self._settings.redactor(read_stdout(reports))
-        return f"{stdout[-TAIL_BYTES:]}\n[Stopped by the {limit}]"
-
-    async def _open(self, repo_name: str, export_base: Export, held: AsyncExitStack) -> None:
-        await in_thread(self._make_folders)
-        await export_base(self._gate.tree)
-        base = await in_thread(self._survey, repo_name)
-        installer = Installer(self._sandbox, self._settings, self._gate, held)
-        try:
-            await set_up(installer, self._config, self._suite)
-        except (SetupFailed, FileRefused) as failure:
-            self.setup_failure = str(failure)
-        self._dependencies = tuple(installer.entries)
-        await in_thread(self._keep_setup, base)
-
-    def _make_folders(self) -> None:
-        self.private.mkdir()
-        self._model.make()
-        self._gate.make()
-        create_venv(self._gate.venv, self._sandbox.system)
-
-    def _survey(self, repo_name: str) -> dict[str, bytes]:
-        tree, limit = self._gate.tree, self._settings.workspace_max_mb
-        if disk_usage([str(tree)]) > limit << 20:
-            raise AgentError(f"{repo_name} is larger than WORKSPACE_MAX_MB, which is {limit}")
-        self._config = read_config(Folder(tree))
-        self._suite = detect_suite(Folder(tree), self._config)
-        copy_tree(tree, self.repo)
-        base = fingerprints(tree)
-        self._base_files = frozenset(base)
-        self._test_folders = paths.test_folders(self._base_files)
-        return base
-
-    def _keep_setup(self, base: dict[str, bytes]) -> None:
-        self._run.rename(self._kept)
-        make_readable(self._kept, self._gate.venv)
-        if any((self._kept / "tmp").iterdir()):
-            remove_tree(self._kept / "tmp")
-        self._products = Products.find(self._kept / "repo", base)
-        self.setup_made = frozenset(self._products.files)
-        self._products.add_to(self.repo)
-        copy_tree(self._kept / "home", self._model.home)
-        moves = {self._gate.tree: self.repo, self._gate.home: self._model.home}
-        copy_venv(self._gate.venv, self._model.venv, moves)
+    async def _without_tests(self) -> Suite:
+        """The model needs the dependencies even where there is no test to run."""
+        setup = read_config(await self._runner.show_base()).setup
+        table = RecipeConfig(setup=setup, command="")
+        recipe = await in_thread(custom_recipe, self._search.files, ROOT, CONFIG_FILE, table)
+        trial = Trial(await self._runner.install(recipe), None)
+        return Suite(Project(path=ROOT, toolchain="", recipes=()), trial, None)
 
 
 @asynccontextmanager
 async def open_testbed(
-    sandbox: Sandbox, settings: Settings, repo_name: str, export_base: Export, context: TaskContext
+    sandbox: Sandbox,
+    clone: Clone,
+    base: str,
+    repo_name: str,
+    context: TaskContext,
+    *,
+    timings: Timings | None = None,
+    propose: Propose | None = None,
 ) -> AsyncIterator[Testbed]:
-    context.detail["sandbox"] = sandbox.kind
-    async with AsyncExitStack() as held:
-        workspace = await held.enter_async_context(temporary_folder(settings.workspace_root))
-        testbed = Testbed(sandbox, settings, workspace)
-        context.progress(f"Setting up {repo_name}")
-        await testbed._open(repo_name, export_base, held)
-        yield testbed
+    """`base` is a commit. Nothing is installed until a suite is asked for."""
+    settings, scope = sandbox.settings, (context.owner, repo_name.lower())
+    paths = await clone.files(base)
+    if sum(entry.size for entry in paths.values()) > settings.workspace_max_mb << 20:
+        limit = settings.workspace_max_mb
+        raise AgentError(f"{repo_name} is larger than WORKSPACE_MAX_MB, which is {limit}")
+    async with temporary_folder(settings.workspace_root) as folder, AsyncExitStack() as held:
+        runner = Runner(
+            sandbox=sandbox,
+            clone=clone,
+            base=base,
+            folder=folder,
+            scope=scope,
+            held=held,
+            timings=timings or Timings(),
+        )
+        files = RepoFiles(paths, await runner.show_base())
+        search = RecipeSearch(
+            runner=runner, files=files, scope=scope, progress=context.progress, propose=propose
+        )
+        projects = await in_thread(lambda: find_projects(files, read_config(files.folder)))
+        yield await in_thread(Testbed, clone, folder, search, projects)
+
+
+def _is_named(folder: str, text: str) -> bool:
+    name = re.escape(folder.rpartition("/")[2])
+    return bool(re.search(rf"(?<![\w-]){name}(?![\w-])", text, re.IGNORECASE))

@@ -36,14 +36,6 @@ class Checkout:
     """The commit that the model starts from."""
     setup_made: Set[str]
 
-    async def prepare(self, base: str, branch: str) -> None:
-        """Bring the files, which are the base's after set-up, to the starting commit."""
-        tracked = await self.clone.files(self.start)
-        if base != self.start or not self.setup_made.isdisjoint(tracked):
-            index = await self.clone.new_index(base, self.folder)
-            await Git(self.folder).run("read-tree", "--reset", "-u", self.start, env=index)
-        await self._lend_git(branch, tracked)
-
     async def snapshot(self) -> str:
         """The tree that would be committed now.
 
@@ -90,8 +82,9 @@ class Checkout:
         kept = [p for p, entry in tracked.items() if entry.mode != SUBMODULE_MODE and p not in gone]
         return [path for path in kept if not _BY_PRODUCT.search(path)] + new
 
-    async def _lend_git(self, branch: str, tracked: Files) -> None:
+    async def add_git(self, branch: str) -> None:
         """A .git for `git status` and `git diff`, with no remote. Nothing ever reads it back."""
+        tracked = await self.clone.files(self.start)
         made = self.clone.folder / "throwaway"
         await self.clone.git.run("init", "--quiet", "--template=", "-b", branch, str(made))
         # Git tries every pattern on every file, and node_modules is junk already.

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
-from cloud_agents.checkout.run import TestOutcome, TestRun
+from cloud_agents.checkout.clone import Clone
+from cloud_agents.checkout.reports import TestOutcome, TestRun
 from cloud_agents.checkout.testbed import Testbed, open_testbed
 from cloud_agents.errors import AgentError
 from cloud_agents.evaluation.cases import FixCase
@@ -32,21 +32,24 @@ async def why_unresolved(
             return str(rejection)
         test_files = await source.changed_paths(base, unfixed)
         context = TaskContext(case.instance_id, "eval")
-        export_base = partial(source.export, base)
-        async with open_testbed(sandbox, settings, case.repo_name, export_base, context) as testbed:
-            if testbed.setup_failure:
-                raise AgentError(f"set-up failed: {testbed.setup_failure}")
+        clone = Clone(source.git.folder)
+        async with open_testbed(sandbox, clone, base, case.repo_name, context) as testbed:
+            if not (suites := await testbed.suites_affected_by(test_files)):
+                raise AgentError("the repository has no tests to run")
+            suite = suites[0]
+            if not (original := suite.base):
+                raise AgentError(f"set-up failed: {suite.problem}")
             only = _files_to_run(case, test_files)
-            before = await testbed.run(partial(source.export, unfixed), only)
+            before = await testbed.run(suite, unfixed, only)
             named = _files([*case.fail_to_pass, *(case.pass_to_pass or before.named("passed"))])
             # Whatever the patch did to the tests that grade it is undone.
             grading_files = {*test_files, *filter(testbed.is_test, named)}
             grading_files |= await _test_edits(source, base, candidate, case, testbed)
             graded = await source.overlaid(candidate, unfixed, grading_files)
-            after = await testbed.run(partial(source.export, graded), only)
+            after = await testbed.run(suite, graded, only)
             if not before.tests and not after.tests:
                 # The suite finishes without the new tests, so the bug is a hang, and is not fixed.
-                if after.exit_code is None and (await testbed.run(export_base)).tests:
+                if after.exit_code is None and original.tests:
                     return f"still hits a limit: `{after.command}`"
                 output = before.output[-_OUTPUT_CHARS:]
                 raise AgentError(f"`{before.command}` reported no test: {output}")
@@ -55,9 +58,8 @@ async def why_unresolved(
             )
             was, now = _OutcomeIndex(before), _OutcomeIndex(after)
             _require_gradable(case, was)
-            if case.pass_to_pass is None and (not before.tests or any(map(was.of, test_files))):
+            if case.pass_to_pass is None and (not before.tests or before.load_errors):
                 # The new tests hang, or import what only the fix adds, and so hid the old ones.
-                original = await testbed.run(export_base)
                 pass_to_pass += [
                     test for test in original.named("passed") if now.of(test) and not was.of(test)
                 ]

@@ -90,10 +90,6 @@ class CaseRepository:
             :-1
         ]
 
-    async def export(self, tree: str, into: Path) -> None:
-        env = self._index() | {"GIT_WORK_TREE": str(into), "GIT_DIR": str(self.git.folder)}
-        await self.git.run("read-tree", "--reset", "-u", tree, env=env)
-
     async def publish(self, branches: Mapping[str, str], folder: Path) -> "CaseRepository":
         """A new repository that holds these commits, and no other object."""
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)

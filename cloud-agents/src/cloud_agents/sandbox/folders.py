@@ -14,6 +14,7 @@ from cloud_agents.threads import in_thread
 
 log = logging.getLogger(__name__)
 
+_PATHS_PER_COMMAND = 200
 _PREFIX = "cloud-agents-task-"
 
 
@@ -45,14 +46,22 @@ def remove_abandoned(root: Path) -> None:
                 os.close(lock)
 
 
-def remove_tree(folder: Path) -> None:
+def remove_tree(*folders: Path) -> None:
     """Unlike `shutil.rmtree`, this copes with any depth, and with folders made read-only."""
-    script = 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
-    done = subprocess.run(
-        ["/bin/sh", "-c", script, folder], env={"PATH": os.defpath}, capture_output=True
-    )
-    if done.returncode:
-        log.warning("Could not remove %s: %s", folder, done.stderr[-300:].decode(errors="replace"))
+    script = 'rm -rf "$@" || { chmod -R u+rwx "$@"; rm -rf "$@"; }'
+    for start in range(0, len(folders), _PATHS_PER_COMMAND):
+        command = [
+            "/bin/sh",
+            "-c",
+            script,
+            "sh",
+            *map(str, folders[start : start + _PATHS_PER_COMMAND]),
+        ]
+        done = subprocess.run(command, env={"PATH": os.defpath}, capture_output=True)
+        if done.returncode:
+            log.warning(
+                "Could not remove a folder: %s", done.stderr[-300:].decode(errors="replace")
+            )
 
 
 def make_readable(*folders: Path) -> None:

@@ -286,6 +286,11 @@ class SandboxSettings(Group):
     """Past this size, the dependencies that were used least recently are evicted from the cache."""
 
     @property
+    def shell_token_env(self) -> dict[str, str]:
+        """What `SHELL_GITHUB_TOKEN` adds to a command's variables. `Settings` supplies it."""
+        return {}
+
+    @property
     def server_ports(self) -> tuple[int, ...]:
         """This process's own ports, which commands may never reach. `Settings` supplies them."""
         return ()

@@ -33,9 +33,10 @@ async def attempt(
     propose: Callable[[CodingSession], Awaitable[VerifiedChange]],
 ) -> VerifiedChange:
     """Check out the starting commit, and let `propose` drive the model on it."""
-    checkout = Checkout(task.clone, task.testbed.repo, task.start, task.testbed.setup_made)
-    await checkout.prepare(task.base, task.branch.name)
-    tools = CodingTools(task.testbed, task.context, task.timings, task.services.settings.redactor)
+    shell = await task.testbed.open_shell(task.start)
+    checkout = Checkout(task.clone, shell.folder, task.start, shell.setup_made)
+    await checkout.add_git(task.branch.name)
+    tools = CodingTools(shell, task.context, task.timings, task.services.settings.redactor)
     return await propose(
         CodingSession(task, verifier, tools, Submissions(task, checkout, verifier))
     )
@@ -57,7 +58,7 @@ async def propose_with_tools(session: CodingSession) -> VerifiedChange:
     chat = task.services.model.chat(
         "coder", load_prompt("instruction"), task.context, [*offered, github_open_pr]
     )
-    message = await first_message(task, await session.verifier.baseline())
+    message = await first_message(task)
     while True:
         task.context.progress("Asking the model")
         try:

@@ -1,12 +1,13 @@
 """What the test runs show. Nothing here relies on what the model says."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import get_args
 
 from cloud_agents.agents.coder.schemas import Proof, TestStatus
-from cloud_agents.checkout.run import TestOutcome, TestRun
+from cloud_agents.checkout.reports import TestOutcome, TestRun
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ class DraftReason:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evidence:
+class SuiteEvidence:
+    name: str = ""
+    """Of the project, if the repository has several."""
     base: TestRun | None = None
     """The suite on the base commit. None, like the other runs, where there is none to run."""
     before: TestRun | None = None
@@ -49,7 +52,11 @@ class Evidence:
             ("This commit under the base's configuration", self.with_base_config),
             ("Suite on this commit", self.after),
         )
-        return [(label, run) for label, run in labelled if run]
+        return [
+            (f"{label} ({self.name})" if self.name else label, run)
+            for label, run in labelled
+            if run
+        ]
 
     @property
     def status(self) -> TestStatus:
@@ -236,25 +243,53 @@ class Evidence:
         return bool(self.before.named("passed")) and not failing
 
 
-def describe_run(run: TestRun) -> str:
-    if run.exit_code is None:
-        return "stopped at a limit"
-    if not run.tests:
-        return f"exit code {run.exit_code}, no tests counted"
-    counts = ((len(run.named(outcome)), outcome) for outcome in ("passed", "failed", "skipped"))
-    return ", ".join(f"{count} {outcome}" for count, outcome in counts if count)
+@dataclass(frozen=True)
+class Evidence:
+    """Of all the suites that a change affects."""
+
+    suites: Sequence[SuiteEvidence]
+
+    @property
+    def runs(self) -> list[tuple[str, TestRun]]:
+        return [run for suite in self.suites for run in suite.runs]
+
+    @property
+    def status(self) -> TestStatus:
+        worst_first: list[TestStatus] = ["failed", "passed", "skipped"]
+        return min((s.status for s in self.suites), key=worst_first.index, default="skipped")
+
+    @property
+    def proof(self) -> Proof:
+        return min((s.proof for s in self.suites), key=get_args(Proof).index, default="not_run")
+
+    @property
+    def failure_output(self) -> str:
+        return "\n".join(filter(None, (suite.failure_output for suite in self.suites)))
+
+    @property
+    def draft_reasons(self) -> list[DraftReason]:
+        return list(dict.fromkeys(r for suite in self.suites for r in suite.draft_reasons))
+
+    @property
+    def fail_to_pass(self) -> list[str]:
+        return [test for suite in self.suites for test in suite.fail_to_pass]
+
+    @property
+    def preexisting_failures(self) -> list[str]:
+        return [test for suite in self.suites for test in suite.preexisting_failures]
 
 
 def _tests(run: TestRun | None) -> Mapping[str, TestOutcome]:
-    return (run.tests if run else None) or {}
+    """A file that did not load stands for its tests, as a failure."""
+    return {**(run.tests or {}), **dict.fromkeys(run.load_errors, "failed")} if run else {}
 
 
 def _failed(run: TestRun | None) -> list[str]:
-    return run.named("failed") if run else []
+    return [*run.named("failed"), *run.load_errors] if run else []
 
 
 def _succeeded(run: TestRun) -> bool:
-    return run.exit_code == 0 and not run.named("failed")
+    return run.green
 
 
 def _tests_and_parents(run: TestRun | None) -> set[str]:
@@ -270,5 +305,9 @@ def _test_group(test: str) -> str:
 
 def _parents(test: str) -> Iterator[str]:
     """The file and the classes that a test is in, as they would be named if they did not load."""
+    file = test.partition("::")[0]
     while test := test.rpartition("::")[0]:
         yield test
+    while file := file.rpartition("/")[0]:
+        yield file
+    yield "."

@@ -5,13 +5,12 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from cloud_agents.agents.coder.branch import Branch, Commit, fetch_branch, was_merged
 from cloud_agents.agents.coder.schemas import FixDetail
-from cloud_agents.agents.coder.timings import Timings
 from cloud_agents.checkout.clone import Clone
 from cloud_agents.checkout.testbed import Testbed, open_testbed
+from cloud_agents.checkout.timings import Timings
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import Forge, Repository
 from cloud_agents.llm.model import Model
@@ -89,7 +88,6 @@ async def prepare(
     digest = _task_digest(request, context)
     async with AsyncExitStack() as stack:
         context.progress(f"Cloning {repository.name}")
-        # The testbed needs the base's files to create its folders, so the clone starts elsewhere.
         scratch = await stack.enter_async_context(temporary_folder(sandbox.settings.workspace_root))
         clone = await Clone.create(scratch / "git")
         remote = await repository.remote()
@@ -105,16 +103,11 @@ async def prepare(
                 "merged or its issue closed since: send a new task if there is more to do"
             )
         base, start = _base_and_start(request, branch, resumed=pushed is not None)
-
-        async def export_base(into: Path) -> None:
-            with timings.measure(None):
-                await clone.export(base, into)
-
-        with timings.measure("setup"):
-            testbed = await stack.enter_async_context(
-                open_testbed(sandbox, sandbox.settings, repository.name, export_base, context)  # type: ignore[arg-type]
-            )
-        await clone.move_into(testbed.private)
+        testbed = await stack.enter_async_context(
+            open_testbed(sandbox, clone, base, repository.name, context, timings=timings)
+        )
+        if not pushed:
+            await testbed.likely_suites(request.instructions)
         yield PreparedTask(
             request=request,
             repository=repository,

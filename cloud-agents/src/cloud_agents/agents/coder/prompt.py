@@ -6,11 +6,11 @@ from collections.abc import Collection
 from importlib.resources import files as package_files
 from string import Template
 
-from cloud_agents.agents.coder.evidence import describe_run
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.checkout.clone import REGULAR_MODES
-from cloud_agents.checkout.run import TestRun
+from cloud_agents.checkout.recipe import ROOT
+from cloud_agents.checkout.search import Suite
 from cloud_agents.conventions.rules import FOLDER_RULES, RULE_FILES, bundled_text
 from cloud_agents.text import clip, named, printable
 
@@ -26,7 +26,7 @@ def load_prompt(name: str, /, **values: str) -> str:
     return Template(template.read_text("utf-8")).substitute(values).strip()
 
 
-async def first_message(task: PreparedTask, baseline: TestRun | None) -> str:
+async def first_message(task: PreparedTask) -> str:
     clone, instructions = task.clone, task.request.instructions
     files = await clone.files(task.start)
     if changed_paths(await clone.files(task.base), files):
@@ -36,7 +36,8 @@ async def first_message(task: PreparedTask, baseline: TestRun | None) -> str:
         "first_message",
         instructions=instructions,
         conventions=await _conventions(task),
-        tests=_test_state(task, baseline),
+        tests="\n".join(map(_test_state, task.testbed.suites))
+        or "The repository has no test suite.",
         files=await asyncio.to_thread(repository_map, files),
     )
 
@@ -89,10 +90,12 @@ async def _conventions(task: PreparedTask) -> str:
     return "\n\n".join(part.strip() for part in [*parts, bundled_text()])
 
 
-def _test_state(task: PreparedTask, baseline: TestRun | None) -> str:
-    if failure := task.testbed.setup_failure:
-        return f"Set-up failed, so tests may not run:\n{clip(failure, 1500)}"
-    if baseline is None:
-        return "The repository has no test suite."
-    failing = f" Failing already: {named(failed)}." if (failed := baseline.named("failed")) else ""
-    return f"`{task.testbed.test_command}` on the base commit: {describe_run(baseline)}.{failing}"
+def _test_state(suite: Suite) -> str:
+    where = "" if suite.project.path == ROOT else f" in {suite.project.path}"
+    if suite.problem or not (run := suite.base):
+        return (
+            f"The tests{where} cannot start on the base commit:\n{clip(suite.problem or '', 1500)}"
+        )
+    failed = [*run.named("failed"), *run.load_errors]
+    failing = f" Failing already: {named(failed)}." if failed else ""
+    return f"`{run.command}`{where} on the base commit: {run.summary()}.{failing}"

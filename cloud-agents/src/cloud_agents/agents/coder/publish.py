@@ -13,7 +13,7 @@ from cloud_agents.agents.coder.pull_request_text import (
 from cloud_agents.agents.coder.schemas import FixDetail, FixResult, RunSummary
 from cloud_agents.agents.coder.verify import MAX_FILES, VerifiedChange
 from cloud_agents.checkout.changes import changed_paths
-from cloud_agents.checkout.run import TestRun
+from cloud_agents.checkout.reports import TestRun
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.markers import DRAFT_PREFIX
 from cloud_agents.forge.records import PullRequest
@@ -104,13 +104,23 @@ async def _detail(task: PreparedTask, change: VerifiedChange) -> FixDetail:
         draft_reasons=[reason.text for reason in change.draft_reasons],
         failure_output=clip(evidence.failure_output, _OUTPUT_CHARS) or None,
         mended_tests=evidence.fail_to_pass[:_RECORDED_NAMES],
-        new_failures=evidence.new_failures[:_RECORDED_NAMES],
+        new_failures=[test for suite in evidence.suites for test in suite.new_failures][
+            :_RECORDED_NAMES
+        ],
         preexisting_failures=evidence.preexisting_failures[:_RECORDED_NAMES],
-        removed_tests=evidence.removed[:_RECORDED_NAMES],
-        newly_skipped_tests=evidence.newly_skipped[:_RECORDED_NAMES],
-        rewritten_tests=evidence.rewritten[:_RECORDED_NAMES],
-        masked_tests=evidence.masked[:_RECORDED_NAMES],
-        changed_test_config=list(evidence.changed_config[:_RECORDED_NAMES]),
+        removed_tests=[test for suite in evidence.suites for test in suite.removed][
+            :_RECORDED_NAMES
+        ],
+        newly_skipped_tests=[test for suite in evidence.suites for test in suite.newly_skipped][
+            :_RECORDED_NAMES
+        ],
+        rewritten_tests=[test for suite in evidence.suites for test in suite.rewritten][
+            :_RECORDED_NAMES
+        ],
+        masked_tests=[test for suite in evidence.suites for test in suite.masked][:_RECORDED_NAMES],
+        changed_test_config=[
+            path for suite in evidence.suites[:1] for path in suite.changed_config
+        ][:_RECORDED_NAMES],
         files=[printable(path) for path in paths[:MAX_FILES]],
         diff=clip(diff, _DIFF_CHARS),
     )

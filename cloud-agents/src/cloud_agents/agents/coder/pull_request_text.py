@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from cloud_agents.agents.coder.evidence import Evidence, describe_run
+from cloud_agents.agents.coder.evidence import Evidence
 from cloud_agents.agents.coder.schemas import Proof
 from cloud_agents.agents.coder.verify import VerifiedChange
 from cloud_agents.forge.markers import DRAFT_PREFIX
@@ -100,7 +100,7 @@ def _evidence(change: VerifiedChange, commit: str) -> str:
 
 def _table(evidence: Evidence) -> str:
     rows = [
-        "| " + " | ".join([label, _code(run.command).replace("|", r"\|"), describe_run(run)]) + " |"
+        "| " + " | ".join([label, _code(run.command).replace("|", r"\|"), run.summary()]) + " |"
         for label, run in evidence.runs
     ]
     return "\n".join(["| Run | Command | Result |", "|---|---|---|", *rows]) if rows else ""

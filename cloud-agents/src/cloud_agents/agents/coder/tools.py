@@ -7,8 +7,8 @@ import asyncio
 import difflib
 import re
 
-from cloud_agents.agents.coder.timings import Timings
-from cloud_agents.checkout.testbed import Testbed
+from cloud_agents.checkout.shell import Shell
+from cloud_agents.checkout.timings import Timings
 from cloud_agents.llm.model import ToolError
 from cloud_agents.redact import MASK, Redactor
 from cloud_agents.sandbox.files import FileMissing, FileRefused
@@ -24,9 +24,9 @@ _SHOWN_LINES = 30
 
 class CodingTools:
     def __init__(
-        self, testbed: Testbed, context: TaskContext, timings: Timings, redact: Redactor
+        self, shell: Shell, context: TaskContext, timings: Timings, redact: Redactor
     ) -> None:
-        self._testbed = testbed
+        self._shell = shell
         self._context = context
         self._timings = timings
         self._redact = redact
@@ -37,7 +37,7 @@ class CodingTools:
             raise ToolError("A command cannot hold a NUL character.")
         self._context.progress(f"$ {command}")
         with self._timings.measure("shell"):
-            outcome = await self._testbed.shell(command)
+            outcome = await self._shell.run(command)
         ending = (
             f"stopped by the {outcome.limit}" if outcome.limit else f"exit code {outcome.exit_code}"
         )
@@ -81,7 +81,7 @@ class CodingTools:
 
     async def _read(self, path: str, absent: bytes | None = None) -> bytes:
         try:
-            return await self._testbed.read(path)
+            return await self._shell.read(path)
         except FileRefused as error:
             if isinstance(error, FileMissing) and absent is not None:
                 return absent
@@ -94,7 +94,7 @@ class CodingTools:
             if self._redact(text) != text:
                 raise ToolError(f"{MASK} stands for text that you are not shown: edit around it.")
         try:
-            await self._testbed.write(path, data)
+            await self._shell.write(path, data)
         except FileRefused as error:
             raise ToolError(str(error)) from error
 

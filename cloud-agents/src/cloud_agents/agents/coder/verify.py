@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cloud_agents.agents.coder.branch import Commit
-from cloud_agents.agents.coder.evidence import DraftReason, Evidence, describe_run
+from cloud_agents.agents.coder.evidence import DraftReason, Evidence, SuiteEvidence
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.checkout.changes import MAX_BYTES, FileChange, changed_paths, read_changes
 from cloud_agents.checkout.clone import Clone, Files
-from cloud_agents.checkout.run import TestRun
+from cloud_agents.checkout.reports import TestRun
+from cloud_agents.checkout.search import Suite
 from cloud_agents.redact import Redactor
 from cloud_agents.settings.groups import CoderSettings
 from cloud_agents.text import named, printable
@@ -38,38 +39,58 @@ class VerifiedChange:
 
 
 class Verifier:
-    """Runs tests on fresh exports, never in the model's checkout, and caches the runs by tree."""
+    """Judges a tree by each suite that it affects."""
 
     def __init__(self, task: PreparedTask) -> None:
+        self._task = task
+        self._verifiers: dict[Suite, _SuiteVerifier] = {}
+
+    async def verify(self, tree: str) -> Evidence:
+        task, clone = self._task, self._task.clone
+        changes = await read_changes(clone, await clone.files(task.base), await clone.files(tree))
+        found = []
+        for suite in await task.testbed.suites_affected_by(change.path for change in changes):
+            verifier = self._verifiers.setdefault(suite, _SuiteVerifier(task, suite))
+            found.append(await verifier.verify(tree, changes))
+        return Evidence(found)
+
+    async def verify_pushed(self, pushed: Commit) -> VerifiedChange:
+        """Verify the branch's tip, and keep the wording of the commit that was pushed."""
+        self._task.context.progress("The work is already pushed: measuring the branch again")
+        tree = self._task.branch.commits[0].tree
+        unfinished = UNFINISHED if pushed.trailer and pushed.trailer.unfinished else None
+        evidence = await self.verify(tree)
+        return VerifiedChange(tree, pushed.title, pushed.description, evidence, unfinished)
+
+
+class _SuiteVerifier:
+    """Runs tests on fresh exports, never in the model's checkout, and caches the runs by tree."""
+
+    def __init__(self, task: PreparedTask, suite: Suite) -> None:
         self._clone = task.clone
-        self._branch = task.branch
+        self._suite = suite
         self._base = task.base
         self._testbed = task.testbed
         self._context = task.context
-        self._timings = task.timings
         self._runs: dict[tuple[str, tuple[str, ...]], TestRun] = {}
+        if suite.base:
+            self._runs[task.base, ()] = suite.base
 
-    async def baseline(self) -> TestRun | None:
-        """The suite on the base commit, if there is one that can run."""
-        if self._testbed.test_command is None or self._testbed.setup_failure is not None:
-            return None
-        return await self._run("Suite on the base", self._base)
-
-    async def verify(self, tree: str) -> Evidence:
+    async def verify(self, tree: str, changes: Sequence[FileChange]) -> SuiteEvidence:
         testbed, clone = self._testbed, self._clone
-        changes = await read_changes(clone, await clone.files(self._base), await clone.files(tree))
         config = [c.path for c in changes if testbed.changes_test_config(c.path, c.before, c.after)]
         tests = [change for change in changes if testbed.is_test(change.path)]
         written = [change.path for change in tests if change.after is not None]
         deleted = [change.path for change in tests if change.after is None]
 
-        evidence = Evidence(
-            setup_failure=testbed.setup_failure,
+        evidence = SuiteEvidence(
+            name=self._suite.project.name if testbed.projects[1:] else "",
+            setup_failure=None if self._suite.base else self._suite.problem,
             changed_tests=tuple(written),
             deleted_test_files=tuple(map(printable, deleted)),
             changed_config=tuple(map(printable, config)),
         )
-        if not (base := await self.baseline()):
+        if not (base := self._suite.base):
             return evidence
         after = await self._run("Suite with the change", tree)
         before = await self._without_the_fix(tree, written, config) if written or config else None
@@ -90,14 +111,6 @@ class Verifier:
             run = await self._run("The change under the base's configuration", unconfigured)
             evidence = replace(evidence, with_base_config=run)
         return evidence
-
-    async def verify_pushed(self, pushed: Commit) -> VerifiedChange:
-        """Verify the branch's tip, and keep the wording of the commit that was pushed."""
-        self._context.progress("The work is already pushed: measuring the branch again")
-        tree = self._branch.commits[0].tree
-        unfinished = UNFINISHED if pushed.trailer and pushed.trailer.unfinished else None
-        evidence = await self.verify(tree)
-        return VerifiedChange(tree, pushed.title, pushed.description, evidence, unfinished)
 
     async def _without_the_fix(self, tree: str, written: list[str], config: list[str]) -> TestRun:
         """Test configuration is applied with the tests, so that it cannot count as the fix."""
@@ -122,9 +135,8 @@ class Verifier:
         if not repeat and key in self._runs:
             return self._runs[key]
         self._context.progress(f"{label}: running")
-        run = await self._testbed.run(lambda into: self._clone.export(tree, into), only)
-        self._timings.add("tests", run.seconds)
-        self._context.progress(f"{label}: {describe_run(run)}")
+        run = await self._testbed.run(self._suite, tree, only)
+        self._context.progress(f"{label}: {run.summary()}")
         self._runs.setdefault(key, run)
         return run
 

@@ -26,8 +26,8 @@ _MIN_CHARS_FOR_FORMATS = 8000
 async def propose_in_text(session: CodingSession) -> VerifiedChange:
     task, submissions = session.task, session.submissions
     sources = await _sources(task)
-    base = await session.verifier.baseline()
-    output = base.output if base and base.exit_code != 0 else ""
+    base_runs = [suite.base for suite in task.testbed.suites if suite.base]
+    output = "\n".join(run.output for run in base_runs if run.exit_code != 0)
     clues = f"{task.request.problem}\n{output}"
     code = {path: text for path, text in sources.items() if not task.testbed.is_test(path)}
     room, reply, feedback = task.services.settings.text_mode_code_chars, "", ""
@@ -50,11 +50,11 @@ async def propose_in_text(session: CodingSession) -> VerifiedChange:
         else:
             evidence = change.evidence
             # This model cannot tell us that a test which still fails is unrelated.
-            if not (tries_left and evidence.after and evidence.preexisting_failures):
+            if not (tries_left and evidence.preexisting_failures):
                 return change
             if evidence.fail_to_pass:
                 return change
-            feedback, output = "", evidence.after.output
+            feedback, output = "", evidence.failure_output
     if not await submissions.has_edits():
         raise no_change_error(reply)
     return await submissions.submit("", "", last=True)

@@ -4,9 +4,8 @@ import json
 import shlex
 from contextlib import suppress
 
-from cloud_agents.checkout.installer import Installer, SetupFailed
+from cloud_agents.checkout.environment import Installer, SetupFailed
 from cloud_agents.checkout.manifests import json_object
-from cloud_agents.sandbox.files import Folder
 from cloud_agents.threads import in_thread
 
 _DEPENDENCY_KEYS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
@@ -14,7 +13,7 @@ _LOCKS = ("package-lock.json", "npm-shrinkwrap.json")
 
 
 async def install_node(installer: Installer) -> None:
-    repository = Folder(installer.place.tree)
+    repository = installer.files
     files = await in_thread(
         lambda: {name: repository.text(name) for name in ("package.json", ".npmrc", *_LOCKS)}
     )

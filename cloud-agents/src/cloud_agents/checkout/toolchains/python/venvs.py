@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from email import message_from_string
 from pathlib import Path
 
@@ -10,8 +10,7 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from cloud_agents.checkout.requirements import Project
-from cloud_agents.checkout.trees import copy_tree
+from cloud_agents.checkout.toolchains.python.requirements import Project
 from cloud_agents.sandbox.files import FileRefused, Folder
 from cloud_agents.sandbox.system import System
 
@@ -54,22 +53,6 @@ def add_programs(venv: Path, packages: Path, python: Path) -> None:
             (venv / "bin" / name).chmod(0o755)
         else:
             (venv / "bin" / name).symlink_to(packages / "bin" / name)
-
-
-def copy_venv(venv: Path, copy: Path, moves: Mapping[Path, Path]) -> None:
-    """The copy's scripts and editable installs point to where `moves` leads."""
-    copy_tree(venv, copy)
-    files = Folder(copy)
-    for folder in ("bin", SITE_PACKAGES):
-        for path in (f"{folder}/{name}" for name in _names(copy, folder)):
-            try:
-                old = new = files.read(path)
-            except FileRefused:  # a package, a link or a large program
-                continue
-            for source, target in {venv: copy, **moves}.items():
-                new = new.replace(os.fsencode(source), os.fsencode(target))
-            if new != old and b"\0" not in old:
-                files.write(path, new)
 
 
 def installed_projects(venv: Path) -> Iterator[Project]:

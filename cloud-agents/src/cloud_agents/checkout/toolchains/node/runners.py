@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cloud_agents.sandbox.files import FileRefused, Folder
 
-_REPORTER = "node_reporter.mjs"
+_REPORTER = "reporter.mjs"
 _MOCHA = ["--reporter", "tap", "--no-bail"]
 # REPORT is a file for each process, since a script may run its runner twice.
 _FLAGS = {

@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cloud_agents.checkout.manifests import ini, items, strings, table, toml
-from cloud_agents.checkout.poetry import poetry_lines
+from cloud_agents.checkout.toolchains.python.poetry import poetry_lines
 from cloud_agents.sandbox.files import Folder
 
 _TEST_NAMES = ("test", "tests", "testing")

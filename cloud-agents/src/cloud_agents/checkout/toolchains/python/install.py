@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cloud_agents.checkout import venvs
-from cloud_agents.checkout.installer import Installer, SetupFailed
+from cloud_agents.checkout.environment import Installer, SetupFailed
 from cloud_agents.checkout.manifests import ini, strings, table, toml
-from cloud_agents.checkout.requirements import (
+from cloud_agents.checkout.toolchains.python import venvs
+from cloud_agents.checkout.toolchains.python.requirements import (
     Wanted,
     extras_for_tests,
     read_wanted,
@@ -36,9 +36,24 @@ def version_env(repository: Folder) -> dict[str, str]:
     return {} if repository.text("PKG-INFO") else dict.fromkeys(_VERSION_VARIABLES, _VERSION)
 
 
-async def install_python(installer: Installer, tools: Sequence[str]) -> None:
+async def install_python(installer: Installer, tools: Sequence[str], *, runtime_only: bool) -> None:
     """`tools` are needed whether or not the project lists them."""
-    repository, venv = Folder(installer.place.tree), installer.place.venv
+    repository, venv = installer.files, installer.dirs.env
+    await in_thread(venvs.create_venv, venv, installer.sandbox.system)
+    installer.environment.path.append(venv / "bin")
+    installer.environment.variables |= {
+        "VIRTUAL_ENV": str(venv),
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "PIP_CACHE_DIR": str(installer.dirs.tmp / "pip"),
+        "UV_CACHE_DIR": str(installer.dirs.tmp / "uv"),
+        "UV_LINK_MODE": "copy",
+        "UV_PYTHON_DOWNLOADS": "never",
+        **await in_thread(version_env, repository),
+    }
+    if runtime_only:
+        if tools:
+            await use_packages(installer, tools)
+        return
     pyproject, wanted = await in_thread(_read, repository)
     failure = None
     if wanted.projects:
@@ -73,7 +88,7 @@ async def use_packages(
     excluded: Sequence[str] = (),
 ) -> None:
     folder = await _packages(installer, packages, constraints, excluded)
-    venv = installer.place.venv
+    venv = installer.dirs.env
     await in_thread(venvs.use_packages, venv, folder)
     await in_thread(venvs.add_programs, venv, folder, installer.sandbox.system.python)
 
@@ -102,7 +117,7 @@ async def _build(
     backend = strings(table(pyproject, "build-system").get("requires")) or ["setuptools", "wheel"]
     if any(re.match("hatchling", line, re.IGNORECASE) for line in backend):
         backend.append("editables")
-    venv = installer.place.venv
+    venv = installer.dirs.env
     await in_thread(venvs.use_packages, venv, await _packages(installer, backend))
     targets = " ".join(
         ("" if path.endswith(_ARCHIVES) else "-e ") + shlex.quote(f"./{path}") for path in paths
@@ -111,8 +126,7 @@ async def _build(
     # The cached backend needs no network. One that asks for more gets an environment of its own.
     script = f"{install} --offline --no-build-isolation >/dev/null 2>&1 || {install}"
     try:
-        env = await in_thread(version_env, repository)
-        await installer.run("Installing the project", script, env)
+        await installer.run("Installing the project", script)
     finally:
         await in_thread(venvs.use_packages, venv, None)
 
@@ -126,7 +140,7 @@ async def _packages(
     system = installer.sandbox.system
     files = {"requirements.txt": packages, "constraints.txt": constraints, "excluded.txt": excluded}
     script = (
-        f"{shlex.quote(str(system.uv))} pip install --quiet --compile-bytecode "
+        f"{shlex.quote(str(system.uv))} pip install --quiet --compile-bytecode --no-cache "
         f'--python {shlex.quote(str(system.python))} --target "$ENTRY" '
         "-r requirements.txt -c constraints.txt --excludes excluded.txt"
     )

@@ -1,0 +1,18 @@
+"""The languages that the checkout knows. A new one is a module here, and an entry in this list."""
+
+from cloud_agents.checkout.toolchain import Toolchain
+from cloud_agents.checkout.toolchains.make import Make
+from cloud_agents.checkout.toolchains.node.toolchain import Node
+from cloud_agents.checkout.toolchains.python.toolchain import Python
+
+FALLBACK: Toolchain = Make()
+"""Its commands are tried after those of a project in the same folder."""
+
+TOOLCHAINS: dict[str, Toolchain] = {
+    toolchain.name: toolchain
+    for toolchain in (
+        Python(),
+        Node(),
+        FALLBACK,
+    )
+}
