@@ -13,7 +13,7 @@ class Verdict(BaseModel):
     faults: list[int] = []
 
 
-class Desk:
+class FakeTools:
     """Tools that record their calls."""
 
     def __init__(self, **files):
@@ -38,7 +38,7 @@ def new_context():
     return TaskContext("task-1", "owner")
 
 
-def begin(tools=(), instruction="Be brief.", **settings):
+def open_chat(tools=(), instruction="Be brief.", **settings):
     """A chat with the configured model, and its task's context."""
     context = new_context()
     return open_model(Settings(**settings)).chat("helper", instruction, context, tools), context

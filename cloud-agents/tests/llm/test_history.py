@@ -1,5 +1,5 @@
 from cloud_agents.llm.model import Done
-from llm.chats import Desk, begin
+from llm.chats import FakeTools, open_chat
 from standins.model import call, fail, say
 
 
@@ -10,8 +10,10 @@ def reads(count):
 async def test_old_output_is_elided_and_gemini_3_accepts_the_rest(model):
     output = "x" * 8000
     model.script(*reads(20))
-    chat, _ = begin(
-        Desk(**{"a.py": output}).tools, model_name="gemini-3.5-flash", model_history_tokens=16_000
+    chat, _ = open_chat(
+        FakeTools(**{"a.py": output}).tools,
+        model_name="gemini-3.5-flash",
+        model_history_tokens=16_000,
     )
     assert await chat.say("The issue.") == Done("submitted")
 
@@ -32,7 +34,7 @@ async def test_old_steps_are_dropped_whole_when_eliding_is_not_enough(provider):
         return "written"
 
     provider.script(*(call("write", text=f"{n} " + "x" * 4000) for n in range(12)), say("Done."))
-    chat, _ = begin([write], model_name="gemini-3.5-flash", model_history_tokens=5000)
+    chat, _ = open_chat([write], model_name="gemini-3.5-flash", model_history_tokens=5000)
     assert await chat.say("The issue.") == "Done."
 
     final = provider.requests[-1]
@@ -45,6 +47,6 @@ async def test_a_history_that_overflows_the_window_is_compacted_and_sent_again(c
     replies = iter(reads(8))
     overflow = fail(400, "the request exceeds the available context size")
     compatible.respond(lambda request: overflow if request.size > 20_000 else next(replies))
-    chat, context = begin(Desk(**{"a.py": "x" * 4000}).tools)
+    chat, context = open_chat(FakeTools(**{"a.py": "x" * 4000}).tools)
     assert await chat.say("The issue.") == Done("submitted")
     assert context.usage.calls == 10

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import Done, ModelError
 from cloud_agents.settings import Settings
-from llm.chats import Desk, begin, new_context
+from llm.chats import FakeTools, new_context, open_chat
 from standins.loopback import Response, StandIn
 from standins.metadata import ACCESS_TOKEN
 from standins.model import API_KEY, call, fail, say
@@ -52,20 +52,20 @@ async def test_settings_need_not_be_in_the_environment(model, metadata, monkeypa
         monkeypatch.delenv(name)
     model.script(say("Yes."))
     settings = {name.lower(): value for name, value in getattr(model, form).items()}
-    assert await begin(**settings)[0].say("Go.") == "Yes."
+    assert await open_chat(**settings)[0].say("Go.") == "Yes."
     assert bool(metadata.requests) == (form == "vertex_env")
 
 
 async def test_a_key_under_its_other_name_and_with_a_newline_works(model, monkeypatch):
     monkeypatch.delenv("GOOGLE_API_KEY")
     model.script(say("Yes."))
-    assert await begin(gemini_api_key=f"{API_KEY}\n")[0].say("Go.") == "Yes."
+    assert await open_chat(gemini_api_key=f"{API_KEY}\n")[0].say("Go.") == "Yes."
 
 
 @pytest.mark.parametrize(("enterprise", "location"), [(True, "us-central1"), (False, None)])
 async def test_use_enterprise_wins_over_the_older_name(vertex, enterprise, location):
     vertex.script(say("Yes."))
-    chat, _ = begin(
+    chat, _ = open_chat(
         google_genai_use_enterprise=enterprise,
         google_genai_use_vertexai=not enterprise,
         google_api_key=API_KEY,
@@ -76,7 +76,7 @@ async def test_use_enterprise_wins_over_the_older_name(vertex, enterprise, locat
 
 async def test_vertex_takes_a_key_where_no_project_is_set(model):
     model.script(say("Yes."))
-    await begin(google_genai_use_vertexai=True, google_vertex_base_url=model.url)[0].say("Go.")
+    await open_chat(google_genai_use_vertexai=True, google_vertex_base_url=model.url)[0].say("Go.")
     assert model.requests[0].location == "global"
 
 
@@ -97,31 +97,31 @@ async def test_vertex_takes_a_credentials_file(vertex, metadata, tmp_path):
         file.write_text(
             json.dumps({**account, "private_key": text.decode(), "token_uri": tokens.url})
         )
-        assert await begin(google_application_credentials=file)[0].say("Go.") == "Yes."
+        assert await open_chat(google_application_credentials=file)[0].say("Go.") == "Yes."
     assert not metadata.requests
 
 
-async def test_a_missing_credentials_file_is_named(vertex, tmp_path):
+async def test_a_missing_credentials_file_is_reported(vertex, tmp_path):
     with pytest.raises(ModelError, match=r"gone\.json was not found.*GOOGLE_APPLICATION_CRED"):
-        await begin(google_application_credentials=tmp_path / "gone.json")[0].say("Go.")
+        await open_chat(google_application_credentials=tmp_path / "gone.json")[0].say("Go.")
 
 
 async def test_a_wrong_gemini_key_names_its_variable(model):
     with pytest.raises(ModelError, match=r"API key not valid.*Check GOOGLE_API_KEY"):
-        await begin(google_api_key="not-the-right-key")[0].say("Go.")
+        await open_chat(google_api_key="not-the-right-key")[0].say("Go.")
 
 
 async def test_a_compatible_servers_key_is_sent_and_never_shown(compatible):
     compatible.openai_key = "the-right-key"
     compatible.script(say("Yes."))
-    assert await begin(openai_api_key="the-right-key")[0].say("Go.") == "Yes."
+    assert await open_chat(openai_api_key="the-right-key")[0].say("Go.") == "Yes."
     with pytest.raises(ModelError, match=r"Bearer \[REDACTED\]. Check OPENAI_API_KEY"):
-        await begin(openai_api_key="the-wrong-key")[0].say("Go.")
+        await open_chat(openai_api_key="the-wrong-key")[0].say("Go.")
 
 
 async def test_the_cap_on_a_reply_is_sent(provider):
     provider.script(say("Yes."))
-    await begin(model_max_output_tokens=300)[0].say("Go.")
+    await open_chat(model_max_output_tokens=300)[0].say("Go.")
     body = provider.requests[0].json
     assert (body.get("max_tokens") or body["generationConfig"]["maxOutputTokens"]) == 300
 
@@ -130,7 +130,7 @@ async def test_a_server_that_gives_no_ids_or_usage_is_still_paired_and_counted(c
     bare = {"type": "function", "function": {"name": "read", "arguments": '{"path": "a.py"}'}}
     reply = {"choices": [{"message": {"role": "assistant", "tool_calls": [bare]}}]}
     compatible.script(Response(reply), fail(400))
-    chat, context = begin(Desk().tools)
+    chat, context = open_chat(FakeTools().tools)
     with pytest.raises(ModelError):
         await chat.say("word " * 400)
     assert compatible.requests[1].json["messages"][-1]["tool_call_id"]
@@ -162,15 +162,15 @@ async def test_a_fallback_leaves_a_region_with_no_geography_only_when_told(verte
     vertex.retired.add("gemini-2.5-pro")
     vertex.script(say("Yes."))
     with pytest.raises(ModelError, match=r"its fallback failed.*MODEL_LOCATION"):
-        await begin(google_cloud_location=region)[0].say("Go.")
+        await open_chat(google_cloud_location=region)[0].say("Go.")
     assert {request.location for request in vertex.requests} == {region}
-    assert await begin(google_cloud_location=region, model_location="global")[0].say("Go.")
+    assert await open_chat(google_cloud_location=region, model_location="global")[0].say("Go.")
 
 
 async def test_a_model_that_was_named_is_never_replaced(model):
     model.retired.add("gemini-2.5-pro")
     with pytest.raises(ModelError, match=r"answered 404.*Check MODEL_NAME"):
-        await begin(model_name="gemini-2.5-pro")[0].say("Go.")
+        await open_chat(model_name="gemini-2.5-pro")[0].say("Go.")
     assert len(model.requests) == 1
 
 
@@ -179,7 +179,7 @@ async def test_a_chat_goes_on_when_its_model_is_retired_midway(model):
     model.script(
         call("read", path="a.py"), gone, call("read", path="a.py", start=2), call("submit")
     )
-    assert await begin(Desk().tools)[0].say("Go.") == Done("submitted")
+    assert await open_chat(FakeTools().tools)[0].say("Go.") == Done("submitted")
     assert model.requests[-1].model == "gemini-3.5-flash"
 
 

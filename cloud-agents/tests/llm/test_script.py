@@ -5,7 +5,7 @@ import pytest
 from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import Done, ModelError
 from cloud_agents.settings import Settings
-from llm.chats import Desk, Verdict, begin
+from llm.chats import FakeTools, Verdict, open_chat
 
 SCRIPT = [
     {"when": "Judge", "replies": [{"json": {"summary": "Très bien."}}]},
@@ -26,11 +26,11 @@ def script(tmp_path):
 
 @pytest.mark.adk
 async def test_a_script_runs_real_tools_and_says_that_it_is_one(script):
-    desk = Desk()
-    chat, context = begin(desk.tools, model_script=script)
+    fake = FakeTools()
+    chat, context = open_chat(fake.tools, model_script=script)
     assert await chat.say("Fix the issue.") == Done("submitted")
     assert await chat.say("More.") == "Ok"
-    assert desk.calls == [("a.py", 1), "submit"]
+    assert fake.calls == [("a.py", 1), "submit"]
     assert "script" in context.usage.model
     assert (context.usage.calls, context.usage.tokens) == (3, 0)
     with pytest.raises(ModelError, match="no reply 4"):
@@ -39,10 +39,10 @@ async def test_a_script_runs_real_tools_and_says_that_it_is_one(script):
 
 @pytest.mark.adk
 async def test_the_first_entry_that_matches_answers(script):
-    chat, _ = begin(instruction="Judge it.", model_script=script)
+    chat, _ = open_chat(instruction="Judge it.", model_script=script)
     assert await chat.ask("See the issue.", Verdict) == Verdict(summary="Très bien.")
     with pytest.raises(ModelError, match="no entry"):
-        await begin(model_script=script)[0].say("Something else.")
+        await open_chat(model_script=script)[0].say("Something else.")
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ async def test_the_first_entry_that_matches_answers(script):
         (b'[{"replies": [{}]}]', "exactly one of"),
     ],
 )
-async def test_a_faulty_script_is_named_before_any_work(tmp_path, content, problem):
+async def test_an_invalid_script_is_reported_before_any_work(tmp_path, content, problem):
     path = tmp_path / "script.json"
     if content:
         path.write_bytes(content)

@@ -11,11 +11,11 @@ from standins.model import API_KEY, call, fail, say
 PROGRAM = """
 import asyncio, contextlib, sys
 from cloud_agents.llm.model import ModelError
-from llm.chats import Desk, begin
+from llm.chats import FakeTools, open_chat
 
 async def main():
-    desk = Desk(**{"PRIVATE-argument": "PRIVATE-result"})
-    chat, _ = begin(desk.tools, "PRIVATE-instruction")
+    fake = FakeTools(**{"PRIVATE-argument": "PRIVATE-result"})
+    chat, _ = open_chat(fake.tools, "PRIVATE-instruction")
     assert await chat.say("PRIVATE-prompt") == "PRIVATE-reply"
     with contextlib.suppress(ModelError):
         await chat.say("PRIVATE-again")
@@ -56,5 +56,5 @@ def test_traces_are_flushed_at_exit_and_hold_no_content(model):
     traces = str(otlp.ExportTraceServiceRequest.FromString(export.body))
     for wanted in ("execute_tool read", "gemini-2.5-pro", "gen_ai.usage.input_tokens", "task-1"):
         assert wanted in traces
-    for unwanted in ("PRIVATE", API_KEY, "rehearsal"):
+    for unwanted in ("PRIVATE", API_KEY, "warmup"):
         assert unwanted not in traces

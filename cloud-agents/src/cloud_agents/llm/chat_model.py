@@ -1,7 +1,6 @@
-"""The model as one chat's ADK agent sees it: it gives a usable reply, or ends the turn."""
+"""The model as one chat's ADK agent sees it: within budget, with a compacted history."""
 
-from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
 
 from google.adk.models.base_llm import BaseLlm
@@ -10,101 +9,142 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import InstanceOf
 
-from cloud_agents.llm.budget import counted, metered
+from cloud_agents.llm.endpoints import token_counts
 from cloud_agents.llm.gateway import ContextOverflow, Gateway
-from cloud_agents.llm.history import CHARACTERS_PER_TOKEN, History, tokens_in, unsigned, with_note
-from cloud_agents.llm.model import ModelError
-from cloud_agents.llm.notes import note
-from cloud_agents.llm.turn import Turns
+from cloud_agents.llm.history import (
+    CHARACTERS_PER_TOKEN,
+    History,
+    estimate_tokens,
+    with_note,
+    without_signatures,
+)
+from cloud_agents.llm.messages import note
+from cloud_agents.llm.model import BudgetSpent, ModelError
 from cloud_agents.settings.groups import ModelSettings
-from cloud_agents.tasks.skill import TaskContext
+from cloud_agents.tasks.skill import TaskContext, Usage
 
 _TRIES = 3
-_ORDINARY_ENDS = (None, types.FinishReason.STOP, types.FinishReason.FINISH_REASON_UNSPECIFIED)
-
-
-@dataclass
-class Replies:
-    """Asks until a reply is usable. One that is not never enters the history."""
-
-    gateway: Gateway
-    history: History
-    context: TaskContext
-    settings: ModelSettings
-    _author: str | None = field(default=None, init=False)
-    _by_another_model: int = field(default=0, init=False)
-
-    async def next(self, request: LlmRequest) -> LlmResponse:
-        nudge = None
-        for _ in range(_TRIES):
-            response = await self._fitted(request, nudge)
-            if (fault := _fault(response)) is None:
-                return response
-            nudge = note("cut_off") if fault == "MAX_TOKENS" else note("unusable", problem=fault)
-        remedy = ": raise MODEL_MAX_OUTPUT_TOKENS" if fault == "MAX_TOKENS" else ""
-        raise ModelError(
-            f"The model gave no usable reply in {_TRIES} tries; the last was {fault}{remedy}"
-        )
-
-    async def _fitted(self, request: LlmRequest, nudge: str | None) -> LlmResponse:
-        instruction = len(str(request.config.system_instruction)) // CHARACTERS_PER_TOKEN
-        call = partial(self.gateway.generate, partial(self._for, request, nudge), self.context)
-        while True:
-            estimate = instruction + sum(map(tokens_in, self.history.view(request.contents)))
-            try:
-                return await metered(call, estimate, self.context.usage, self.settings)
-            except ContextOverflow:
-                if not self.history.tighten(request.contents):
-                    raise
-
-    def _for(self, request: LlmRequest, nudge: str | None, model: str) -> LlmRequest:
-        if self._author not in (None, model):
-            self._by_another_model = len(request.contents)
-        self._author = model
-        split = self._by_another_model
-        contents = self.history.view(
-            [*map(unsigned, request.contents[:split]), *request.contents[split:]]
-        )
-        return request.model_copy(
-            update={"contents": with_note(contents, nudge) if nudge else contents}
-        )
+_NORMAL_FINISHES = (None, types.FinishReason.STOP, types.FinishReason.FINISH_REASON_UNSPECIFIED)
 
 
 class ChatModel(BaseLlm):
-    replies: InstanceOf[Replies]
-    turns: InstanceOf[Turns]
+    """Asks until a reply is usable, or calls `on_error`. No other reply enters the history.
+
+    ADK's `ReflectAndRetryModelPlugin` is not used: it misses empty replies and blocked prompts,
+    and it retries by adding a tool call to the history, which a model without tools cannot read.
+    """
+
+    gateway: InstanceOf[Gateway]
+    context: InstanceOf[TaskContext]
+    settings: InstanceOf[ModelSettings]
+    on_error: Callable[[ModelError], None]
+    _history: History
+    _last_model: str | None = None
+    _switched_at: int = 0
+    """The contents before this index were written by another model."""
+
+    def model_post_init(self, context: object, /) -> None:
+        self._history = History(self.settings.model_history_tokens)
 
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
-        turn = self.turns.current
-        # Gemini 2.5 and most local servers cannot constrain a reply and offer tools at once.
-        if turn.schema and not llm_request.config.tools:
-            llm_request.config.response_mime_type = "application/json"
-            llm_request.config.response_json_schema = turn.schema
         try:
-            response = await self.replies.next(llm_request)
+            response = await self._usable_reply(llm_request)
         except ModelError as error:
-            turn.end(error)
-            yield LlmResponse(error_code=type(error).__name__, usage_metadata=counted(0, 0))
-            return
-        turn.replies += 1
-        if not response.get_function_calls():
-            turn.end(_words(response))
+            # Not left to `on_model_error_callback`: ADK would first record the error in a span,
+            # and a provider's message can quote the prompt.
+            self.on_error(error)
+            response = LlmResponse(
+                error_code=type(error).__name__, usage_metadata=token_counts(0, 0)
+            )
         yield response
 
+    async def _usable_reply(self, request: LlmRequest) -> LlmResponse:
+        correction = None
+        for _ in range(_TRIES):
+            response = await self._generate(request, correction)
+            if (problem := _problem(response)) is None:
+                return response
+            cut_off = problem == "MAX_TOKENS"
+            correction = note("cut_off") if cut_off else note("unusable", problem=problem)
+        remedy = ": raise MODEL_MAX_OUTPUT_TOKENS" if cut_off else ""
+        raise ModelError(
+            f"The model gave no usable reply in {_TRIES} tries; the last was {problem}{remedy}"
+        )
 
-def _words(response: LlmResponse) -> str:
+    async def _generate(self, request: LlmRequest, correction: str | None) -> LlmResponse:
+        """Make one call, and repeat it with a smaller history while it overflows the window."""
+        instruction = len(str(request.config.system_instruction)) // CHARACTERS_PER_TOKEN
+        request_for = partial(self._request_for, request, correction)
+        call = partial(self.gateway.generate, request_for, self.context)
+        while True:
+            estimate = instruction + sum(map(estimate_tokens, self._history.view(request.contents)))
+            try:
+                return await _within_budget(call, estimate, self.context.usage, self.settings)
+            except ContextOverflow:
+                if not self._history.shrink(request.contents):
+                    raise
+
+    def _request_for(self, request: LlmRequest, correction: str | None, model: str) -> LlmRequest:
+        if self._last_model not in (None, model):
+            self._switched_at = len(request.contents)
+        self._last_model = model
+        split = self._switched_at
+        contents = self._history.view(
+            [*map(without_signatures, request.contents[:split]), *request.contents[split:]]
+        )
+        return request.model_copy(
+            update={"contents": with_note(contents, correction) if correction else contents}
+        )
+
+
+def reply_text(response: LlmResponse) -> str:
     parts = response.content.parts if response.content else None
     return "".join(part.text or "" for part in parts or [] if not part.thought)
 
 
-def _fault(response: LlmResponse) -> str | None:
+def _problem(response: LlmResponse) -> str | None:
     # A reply that was cut off or blocked may hold half an answer, or half a file.
-    if response.finish_reason not in _ORDINARY_ENDS:
+    if response.finish_reason not in _NORMAL_FINISHES:
         return response.finish_reason.name
     if response.error_code and response.finish_reason is None:
         return f"blocked for its prompt ({response.error_code})"
-    if not (response.get_function_calls() or _words(response).strip()):
+    if not (response.get_function_calls() or reply_text(response).strip()):
         return "empty"
     return None
+
+
+async def _within_budget(
+    call: Callable[[], Awaitable[LlmResponse]], estimate: int, usage: Usage, settings: ModelSettings
+) -> LlmResponse:
+    """Make a call of about `estimate` input tokens, if the task can afford it, and count it."""
+    if usage.calls >= settings.max_model_calls:
+        raise BudgetSpent(
+            f"The task has made its {settings.max_model_calls} model calls: raise"
+            " MAX_MODEL_CALLS, or give it a smaller job"
+        )
+    if usage.tokens + estimate > settings.max_model_tokens:
+        raise BudgetSpent(
+            f"The task has used {usage.tokens:,} of its {settings.max_model_tokens:,} tokens, and"
+            f" the next call needs about {estimate:,}: raise MAX_MODEL_TOKENS, or give it a"
+            " smaller job"
+        )
+    # Counted before the call, so that the task's other chats see it while it is in flight.
+    usage.calls += 1
+    usage.input_tokens += estimate
+    try:
+        response = await call()
+    finally:
+        usage.input_tokens -= estimate
+    counts = response.usage_metadata
+    if counts and counts.prompt_token_count is not None and counts.total_token_count is not None:
+        # From the total, since providers differ on whether a reply's count includes its thoughts.
+        read = counts.prompt_token_count
+        written = max(0, counts.total_token_count - read)
+    else:
+        read, written = estimate, estimate_tokens(response.content) if response.content else 0
+        response.usage_metadata = token_counts(read, written)
+    usage.input_tokens += read
+    usage.output_tokens += written
+    return response

@@ -1,4 +1,4 @@
-"""The model that the settings choose. ADK is imported when a chat first speaks."""
+"""The model that the settings choose. ADK is imported when the first message is sent."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from cloud_agents.lazy import require
 from cloud_agents.llm.model import Answer, Chat, Done, Model, Tool
-from cloud_agents.llm.providers import Provider, provider_of
-from cloud_agents.llm.script import load_script
+from cloud_agents.llm.providers import Provider, load_script, provider_of
 from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
 
@@ -37,22 +36,22 @@ class _LazyModel:
     def chat(
         self, name: str, instruction: str, context: TaskContext, tools: Sequence[Tool] = ()
     ) -> Chat:
-        return _LazyChat(partial(self._begin, name, instruction, context, tools))
+        return _LazyChat(partial(self._open_chat, name, instruction, context, tools))
 
-    async def _begin(
+    async def _open_chat(
         self, name: str, instruction: str, context: TaskContext, tools: Sequence[Tool]
     ) -> Chat:
         loop = asyncio.get_running_loop()
         starting = self._runtimes.get(loop)
         if starting is None or (starting.done() and starting.exception()):
-            starting = loop.run_in_executor(None, self._start)
+            starting = loop.run_in_executor(None, self._load_runtime)
             live = {each: it for each, it in self._runtimes.copy().items() if not each.is_closed()}
             self._runtimes = live | {loop: starting}
         # Shielded, since other tasks wait for the same start when this one is cancelled.
         runtime = await asyncio.shield(starting)
         return runtime.chat(name, instruction, context, tools)
 
-    def _start(self) -> "Runtime":
+    def _load_runtime(self) -> "Runtime":
         provider = provider_of(self._settings)
         require("cloud_agents.llm.runtime")
         from cloud_agents.llm.runtime import Runtime
@@ -61,16 +60,16 @@ class _LazyModel:
 
 
 class _LazyChat:
-    def __init__(self, begin: Callable[[], Awaitable[Chat]]) -> None:
-        self._begin = begin
+    def __init__(self, open_chat: Callable[[], Awaitable[Chat]]) -> None:
+        self._open_chat = open_chat
         self._chat: Chat | None = None
 
     async def say(self, message: str) -> str | Done:
-        return await (await self._begun()).say(message)
+        return await (await self._opened()).say(message)
 
     async def ask(self, message: str, answer: type[Answer]) -> Answer:
-        return await (await self._begun()).ask(message, answer)
+        return await (await self._opened()).ask(message, answer)
 
-    async def _begun(self) -> Chat:
-        self._chat = self._chat or await self._begin()
+    async def _opened(self) -> Chat:
+        self._chat = self._chat or await self._open_chat()
         return self._chat

@@ -9,14 +9,14 @@ from collections.abc import Callable
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 
-from cloud_agents.llm.endpoints import Endpoint, Refusal
+from cloud_agents.llm.endpoints import Endpoint, ProviderError
 from cloud_agents.llm.model import ModelError
 from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
 
 log = logging.getLogger(__name__)
 
-_LONGEST_WAIT = 60
+_MAX_WAIT_SECONDS = 60
 
 
 class ContextOverflow(ModelError):
@@ -24,49 +24,63 @@ class ContextOverflow(ModelError):
 
 
 class Gateway:
-    """Shared by every chat, so that the clients are, and so that a fallback is remembered."""
+    """Shared by all chats, so that they reuse the clients and a fallback is remembered."""
 
-    def __init__(self, first: Endpoint, fallback: Endpoint | None, settings: ModelSettings) -> None:
-        self._first = first
+    def __init__(
+        self, primary: Endpoint, fallback: Endpoint | None, settings: ModelSettings
+    ) -> None:
+        self._primary = primary
         self._fallback = fallback
         self._settings = settings
-        self._fallen_back: str | None = None
+        self._fallback_notice: str | None = None
 
     @property
     def model(self) -> str:
-        return (self._fallback if self._fallback and self._fallen_back else self._first).model
+        return (self._fallback if self._fallback and self._fallback_notice else self._primary).model
 
     async def generate(
         self, request_for: Callable[[str], LlmRequest], context: TaskContext
     ) -> LlmResponse:
-        """`request_for` gives the request for a model, by its name."""
-        notice = self._fallen_back
+        """`request_for` builds the request for a model, given its name.
+
+        ADK's `FallbackModel` is not used. It decides by status alone, while a withdrawn model can
+        answer 429 just as a rate limit does. It tries the withdrawn model again on every call,
+        sends the fallback the first model's thought signatures, which Gemini 3 rejects, and
+        deep-copies the history on each call even when nothing fails.
+        """
+        notice = self._fallback_notice
         if notice is None:
             try:
-                return await self._retrying(self._first, request_for, context)
-            except Refusal as refusal:
-                if not (self._fallback and refusal.model_unavailable):
-                    raise self._explained(refusal, self._first) from refusal
+                return await self._with_retries(self._primary, request_for, context)
+            except ProviderError as error:
+                if not (self._fallback and error.model_unavailable):
+                    raise self._explain(error, self._primary) from error
             notice = (
-                f"{self._first.model} is not available to this project, so {self._fallback.model}"
-                f" on {self._fallback.place} is used. Set MODEL_NAME to choose a model."
+                f"{self._primary.model} is not available to this project, so {self._fallback.model}"
+                f" on {self._fallback.location} is used. Set MODEL_NAME to choose a model."
             )
         assert self._fallback
         context.detail["model_fallback"] = notice
         try:
-            response = await self._retrying(self._fallback, request_for, context)
-        except Refusal as refusal:
-            lead = f"{self._first.model} is not available, and its fallback failed. "
-            raise self._explained(refusal, self._fallback, lead) from refusal
+            response = await self._with_retries(self._fallback, request_for, context)
+        except ProviderError as error:
+            prefix = f"{self._primary.model} is not available, and its fallback failed. "
+            raise self._explain(error, self._fallback, prefix) from error
         # Remembered only once it has worked: a wrong address gives 404 for every model.
-        if self._fallen_back is None:
-            self._fallen_back = notice
+        if self._fallback_notice is None:
+            self._fallback_notice = notice
             log.warning(notice)
         return response
 
-    async def _retrying(
+    async def _with_retries(
         self, endpoint: Endpoint, request_for: Callable[[str], LlmRequest], context: TaskContext
     ) -> LlmResponse:
+        """The clients' own retries are off, because neither can follow our settings.
+
+        Gemini's `HttpRetryOptions` ignores Retry-After and RetryInfo, and retries a quota of 0.
+        OpenAI's `max_retries` has fixed waits of at most 8 s, not MODEL_RETRY_SECONDS. Both retry
+        a timeout as often as any other error, and neither tells the task about the wait.
+        """
         settings = self._settings
         context.usage.model = endpoint.model
         backoff, timed_out = settings.model_retry_seconds, False
@@ -76,20 +90,20 @@ class Gateway:
                 async with asyncio.timeout(settings.model_timeout_seconds):
                     return await endpoint.generate(request_for(endpoint.model))
             except TimeoutError:
-                # Once may be a lost request. Twice is a slow model, which no retry will mend.
+                # One timeout may be a lost request. Two mean a slow model, so stop retrying.
                 if timed_out or last:
                     raise ModelError(
-                        f"{endpoint.model} on {endpoint.place} gave no reply in"
+                        f"{endpoint.model} on {endpoint.location} gave no reply in"
                         f" {settings.model_timeout_seconds:g} s. If it is that slow, raise"
                         " MODEL_TIMEOUT_SECONDS"
                     ) from None
-                timed_out, cause, asked = True, "timed out", 0.0
-            except Refusal as refusal:
-                if last or not refusal.transient:
+                timed_out, cause, requested = True, "timed out", 0.0
+            except ProviderError as error:
+                if last or not error.transient:
                     raise
-                cause = f"answered {refusal.status}" if refusal.status else "could not be reached"
-                asked = refusal.retry_after
-            wait = min(max(asked, backoff * random.uniform(1, 1.5)), _LONGEST_WAIT)
+                cause = f"answered {error.status}" if error.status else "could not be reached"
+                requested = error.retry_after
+            wait = min(max(requested, backoff * random.uniform(1, 1.5)), _MAX_WAIT_SECONDS)
             backoff *= 2
             step = f"The model {cause}; trying again in {wait:.0f} s"
             log.info(step)
@@ -97,31 +111,31 @@ class Gateway:
             await asyncio.sleep(wait)
         raise AssertionError
 
-    def _explained(self, refusal: Refusal, endpoint: Endpoint, lead: str = "") -> ModelError:
-        who = f"{endpoint.model} on {endpoint.place}"
-        # Redacted before it is cut, so that no half of a secret is left.
-        said = " ".join(self._settings.redactor(refusal.message).split())[:600].rstrip(".")
-        if refusal.overflow:
+    def _explain(self, error: ProviderError, endpoint: Endpoint, prefix: str = "") -> ModelError:
+        who = f"{endpoint.model} on {endpoint.location}"
+        # Redact before truncating, so that no partial secret is left.
+        message = " ".join(self._settings.redactor(error.message).split())[:600].rstrip(".")
+        if error.overflow:
             return ContextOverflow(
-                f"The prompt does not fit the context window of {who}: {said}. Use a model or"
+                f"The prompt does not fit the context window of {who}: {message}. Use a model or"
                 " server with a larger window, or give it a smaller task"
             )
-        what = f"answered {refusal.status}" if refusal.status else "could not be reached"
-        if refusal.transient and self._settings.model_retries:
+        what = f"answered {error.status}" if error.status else "could not be reached"
+        if error.transient and self._settings.model_retries:
             what += f" after {self._settings.model_retries + 1} tries"
-        sentences = [f"{lead}{who} {what}: {said}", _remedy(refusal, endpoint)]
+        sentences = [f"{prefix}{who} {what}: {message}", _remedy(error, endpoint)]
         return ModelError(". ".join(filter(None, sentences)))
 
 
-def _remedy(refusal: Refusal, endpoint: Endpoint) -> str | None:
-    if refusal.model_unavailable:
+def _remedy(error: ProviderError, endpoint: Endpoint) -> str | None:
+    if error.model_unavailable:
         return endpoint.address_remedy
-    if refusal.status in (401, 403) or "API key" in refusal.message:
+    if error.status in (401, 403) or "API key" in error.message:
         return endpoint.access_remedy
-    if "support tools" in refusal.message or "--jinja" in refusal.message:
+    if "support tools" in error.message or "--jinja" in error.message:
         return "Set MODEL_TOOLS=false for a model that cannot call tools"
-    if refusal.status is None:
+    if error.status is None:
         return "Check that it is running, its address and the network"
-    if refusal.status == 429:
+    if error.status == 429:
         return "Raise the quota, lower MAX_CONCURRENT_TASKS, or try again later"
-    return "Try again later" if refusal.transient else None
+    return "Try again later" if error.transient else None

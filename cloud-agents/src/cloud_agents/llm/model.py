@@ -1,4 +1,4 @@
-"""What a skill may ask of a model. Importing this does not import ADK."""
+"""The interface through which skills use a model. Importing this does not import ADK."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ Answer = TypeVar("Answer", bound=BaseModel)
 
 
 class ModelError(AgentError):
-    """The model gave nothing usable, after the retries that were due."""
+    """The model gave no usable reply, even after retries."""
 
 
 class BudgetSpent(ModelError):
@@ -35,18 +35,18 @@ Tool = Callable[..., Awaitable[str | Done]]
 """An async function or method. Its name, docstring and annotations are what the model sees.
 
 Calls run one at a time, in the model's order. Any exception but `ToolError` ends the turn and
-reaches the skill as it is.
+reaches the skill unchanged.
 """
 
 
 class Chat(Protocol):
-    """One conversation. All that goes to the model is redacted and counted against the task."""
+    """One conversation. Its input is redacted, and counted against the task's budget."""
 
     async def say(self, message: str) -> str | Done:
-        """Send a message and run tools until the model replies in words, or a tool is `Done`."""
+        """Send a message and run tools until the model replies in text or one returns `Done`."""
 
     async def ask(self, message: str, answer: type[Answer]) -> Answer:
-        """The same, until the model replies with JSON that fits. A good reply takes one call."""
+        """Like `say`, but the reply must be JSON that validates as `answer`."""
 
 
 class Model(Protocol):

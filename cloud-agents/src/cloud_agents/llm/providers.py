@@ -1,8 +1,15 @@
-"""Which provider the settings name, and where Vertex AI runs a model."""
+"""The provider that the settings choose, its Vertex AI location, and the MODEL_SCRIPT file.
+
+Importing this does not import ADK.
+"""
 
 import re
 from enum import StrEnum
+from typing import Self
 
+from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError, model_validator
+
+from cloud_agents.llm.messages import describe_errors
 from cloud_agents.llm.model import ModelError
 from cloud_agents.settings.groups import ModelSettings
 
@@ -21,7 +28,7 @@ class Provider(StrEnum):
 
 
 def provider_of(settings: ModelSettings) -> Provider:
-    """Raises `ModelError`, naming the variables to set, where the settings name none."""
+    """Raises `ModelError`, naming the variables to set, if no provider is configured."""
     if settings.model_script:
         return Provider.SCRIPT
     if settings.openai_base_url:
@@ -43,7 +50,7 @@ def provider_of(settings: ModelSettings) -> Provider:
 
 
 def vertex_location(model: str, settings: ModelSettings) -> str:
-    """Gemini 3 and later are served by geography, not by region. Data never leaves it unasked."""
+    """Gemini 3 and later are served from multi-regions. Use the one that contains the region."""
     if settings.model_location:
         return settings.model_location
     region = settings.google_cloud_location or "global"
@@ -53,3 +60,36 @@ def vertex_location(model: str, settings: ModelSettings) -> str:
         if region.startswith("europe-") and region not in _OUTSIDE_THE_EU:
             return "eu"
     return region
+
+
+class ScriptedReply(BaseModel, extra="forbid"):
+    tool: str | None = None
+    args: dict[str, JsonValue] = {}
+    text: str | None = None
+    value: JsonValue = Field(None, alias="json")
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        if sum(part is not None for part in (self.tool, self.text, self.value)) != 1:
+            raise ValueError("a reply has exactly one of `tool`, `text` and `json`")
+        return self
+
+
+class ScriptedChat(BaseModel, extra="forbid"):
+    when: str = ""
+    replies: list[ScriptedReply]
+
+
+def load_script(settings: ModelSettings) -> list[ScriptedChat]:
+    path = settings.model_script
+    assert path
+    try:
+        return TypeAdapter(list[ScriptedChat]).validate_json(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise ModelError(f"MODEL_SCRIPT {path} cannot be read: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise ModelError(f"MODEL_SCRIPT {path} is not UTF-8: save it as UTF-8") from error
+    except ValidationError as error:
+        raise ModelError(
+            f"MODEL_SCRIPT {path} is not a script: {describe_errors(error)}"
+        ) from error

@@ -1,4 +1,4 @@
-"""Any server that speaks OpenAI's chat completions."""
+"""Any server with OpenAI's chat completions API. Needs the `openai` extra."""
 
 import json
 import uuid
@@ -11,27 +11,27 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import ValidationError
 
-from cloud_agents.llm.endpoints import Refusal, seconds
+from cloud_agents.llm.endpoints import ProviderError, parse_wait
 from cloud_agents.settings.groups import ModelSettings
 
 
-class CompatibleEndpoint:
+class OpenAIEndpoint:
     access_remedy = "Check OPENAI_API_KEY"
     address_remedy = "Check MODEL_NAME, and OPENAI_BASE_URL, which usually ends in /v1"
 
     def __init__(self, model: str, settings: ModelSettings) -> None:
         self.model = model
-        self.place = urlsplit(settings.openai_base_url or "").netloc.rpartition("@")[2]
+        self.location = urlsplit(settings.openai_base_url or "").netloc.rpartition("@")[2]
         key = settings.openai_api_key
         client = openai.AsyncOpenAI(
             base_url=settings.openai_base_url,
-            api_key=key.get_secret_value() if key else "none",  # the client insists on one
-            max_retries=0,
+            api_key=key.get_secret_value() if key else "none",  # the client requires one
+            max_retries=0,  # see `Gateway._with_retries`
             timeout=None,
-            # The client's own would, when collected, close itself on whatever loop is running.
+            # The default client, when garbage-collected, closes itself on any running loop.
             http_client=openai.DefaultAsyncHttpxClient(),
         )
-        _ = client.chat.completions  # imports much, and so is done here, off the event loop
+        _ = client.chat.completions  # a slow import, so it is done here, off the event loop
         self._llm = OpenAILlm(
             model=model, client=client, max_tokens=settings.model_max_output_tokens or 8192
         )
@@ -42,16 +42,16 @@ class CompatibleEndpoint:
         try:
             [response] = [each async for each in self._llm.generate_content_async(request)]
         except openai.APIStatusError as error:
-            said = error.body.get("message") if isinstance(error.body, dict) else None
-            wait = seconds(error.response.headers.get("Retry-After"))
-            raise Refusal(error.status_code, str(said or error.message), wait) from error
+            message = error.body.get("message") if isinstance(error.body, dict) else None
+            wait = parse_wait(error.response.headers.get("Retry-After"))
+            raise ProviderError(error.status_code, str(message or error.message), wait) from error
         except openai.APIConnectionError as error:
-            raise Refusal(None, str(error.__cause__ or "") or error.message) from error
+            raise ProviderError(None, str(error.__cause__ or "") or error.message) from error
         except (AttributeError, json.JSONDecodeError) as error:
-            # The client hands on whatever came with status 200, a web page too.
-            raise Refusal(None, "its reply is not a chat completion") from error
+            # The client passes on any body with status 200, even a web page.
+            raise ProviderError(None, "its reply is not a chat completion") from error
         except ValidationError:
-            # The arguments of a call were JSON, but no object.
+            # The arguments of a call were JSON, but not an object.
             return LlmResponse(finish_reason=types.FinishReason.MALFORMED_FUNCTION_CALL)
         for call in response.get_function_calls():
             call.id = call.id or f"call_{uuid.uuid4().hex[:12]}"

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from cloud_agents.llm.answers import Unreadable, read_answer
+from cloud_agents.llm.messages import UnreadableAnswer, read_answer
 from llm.chats import Verdict
 
 GOOD = '{"summary": "Fine.", "faults": [1]}'
@@ -39,8 +39,8 @@ def test_an_answer_is_read_from_fences_and_prose(reply):
     ],
     ids=lambda value: value[:20],
 )
-def test_a_doubtful_reply_is_refused_with_the_reason(reply, reason):
-    with pytest.raises(Unreadable, match=reason):
+def test_an_ambiguous_or_broken_reply_is_refused_with_the_reason(reply, reason):
+    with pytest.raises(UnreadableAnswer, match=reason):
         read_answer(reply, Verdict)
 
 
@@ -48,7 +48,7 @@ def test_a_stray_object_is_no_answer_even_where_every_field_has_a_default():
     class Findings(BaseModel):
         findings: list[str] = []
 
-    with pytest.raises(Unreadable):
+    with pytest.raises(UnreadableAnswer):
         read_answer('It returns {} or {"id": 1}.', Findings)
 
 
