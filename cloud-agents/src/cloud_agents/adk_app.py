@@ -1,6 +1,6 @@
 """An agent's skills as an ADK agent, for `adk run`, `adk web`, agents-cli and Agent Engine.
 
-It has no model of its own. A message becomes a task, as at every other door, so the gates hold.
+It has no model of its own. A message becomes a task, as on the server, so the same checks apply.
 """
 
 import asyncio
@@ -30,18 +30,18 @@ class RootAgent(BaseAgent):
     name: AgentId
 
     @cached_property
-    def _workshop(self) -> "_Workshop":
-        """Made by the first message: what is pickled for Agent Engine must hold no settings."""
-        return _Workshop(self.name)
+    def _runtime(self) -> "_AgentRuntime":
+        """Built on the first message, so that the pickle for Agent Engine holds no settings."""
+        return _AgentRuntime(self.name)
 
     async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
         parts = (ctx.user_content.parts if ctx.user_content else None) or []
         texts = [part.text for part in parts if part.text]
         try:
-            workshop = await asyncio.to_thread(lambda: self._workshop)
-            engine = workshop.engine()
-            order = parse_request(workshop.agent, texts)
-            task = await engine.submit(Task(owner=ctx.user_id, request=order))
+            runtime = await asyncio.to_thread(lambda: self._runtime)
+            engine = runtime.engine()
+            request = parse_request(runtime.agent, texts)
+            task = await engine.submit(Task(owner=ctx.user_id, request=request))
         except AgentError as error:
             yield self._failure(ctx, str(error))
             return
@@ -54,7 +54,7 @@ class RootAgent(BaseAgent):
                         yield self._event(ctx, Part(text=f"{step}\n", thought=True), partial=True)
                     seen = task.step_count
         finally:
-            # The caller has left, and has no way to ask for the result later.
+            # The caller disconnected, and has no way to ask for the result later.
             if not task.state.finished:
                 with suppress(TaskFinished):
                     await engine.cancel(task.owner, task.id)
@@ -79,7 +79,7 @@ class RootAgent(BaseAgent):
         )
 
 
-class _Workshop:
+class _AgentRuntime:
     def __init__(self, agent_id: AgentId) -> None:
         self._settings = read_settings()
         _redact_our_logs(self._settings.redactor)
