@@ -29,14 +29,14 @@ def read_config(repository: Folder) -> TestsConfig:
 def find_projects(files: RepoFiles, config: TestsConfig) -> list[Project]:
     """The shallowest first. A command in `[tests]` stands for the whole repository."""
     detected = _detect(files)
-    tables = {table.path: table for table in config.projects}
+    listed = {table.path for table in config.projects}
     if config.command is not None:
         projects = [_configured(files, ROOT, config, detected)]
     else:
-        projects = [p for p in detected if p.path not in tables]
+        projects = [p for p in detected if p.path not in listed]
         projects = [_adjusted(files, p, config) if p.path == ROOT else p for p in projects]
-    for path, table in tables.items():
-        project = _configured(files, path, table, detected)
+    for table in config.projects:
+        project = _configured(files, table.path, table, detected)
         projects.append(replace(project, depends_on=(*project.depends_on, *table.depends_on)))
     known = any(project.recipes or project.toolchain == CONFIGURED for project in projects)
     if not known and any(map(looks_like_test, files.paths)):

@@ -21,7 +21,8 @@ _MAX_DETECTED = 5
 _MAX_PROPOSED = 3
 _MISSING = re.compile(
     r"ModuleNotFoundError|ImportError|No module named|fixture '\w+' not found|not installed"
-    r"|Cannot find (module|package)|: (command )?not found|async def functions are not natively",
+    r"|Cannot find (module|package)|: (command )?not found|\] Error 127"
+    r"|async def functions are not natively",
 )
 
 
@@ -85,11 +86,12 @@ class Suite:
         """None if the suite could not be installed, so that nothing can be run."""
         return self.trial.run if self.trial else None
 
-    def config_lines(self) -> str:
+    def config_lines(self, *, only_project: bool = True) -> str:
         """The table of `.cloud-agents.toml` for this recipe, or one to fill in."""
         path, recipe = self.project.path, self.recipe
+        whole = only_project and path == ROOT
         values = {
-            "path": None if path == ROOT else path,
+            "path": None if whole else path,
             "setup": (recipe and recipe.setup) or None,
             "command": recipe.command if recipe else None,
             "report": recipe and recipe.report,
@@ -98,7 +100,7 @@ class Suite:
             values["setup"] = values["setup"] or "<what installs the tests' dependencies>"
             values["command"] = values["command"] or "<what runs the tests>"
         lines = (f"{key} = {_toml(value)}" for key, value in values.items() if value)
-        return "\n".join(["[tests]" if path == ROOT else "[[tests.projects]]", *lines])
+        return "\n".join(["[tests]" if whole else "[[tests.projects]]", *lines])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,7 @@ _COMMANDS = {
         "doctor",
         "Check the model, token, data store, sandbox and database, and say how to fix each.",
     ),
+    "init": ("init", "Find how to run a local repository's tests, and offer to write that down."),
     "fix": ("work", "Turn an issue into a tested pull request, or a branch of a local repository."),
     "review": ("work", "Judge a pull request, or a branch of a local repository."),
     "revise": (

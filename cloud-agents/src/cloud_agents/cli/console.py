@@ -80,6 +80,9 @@ class StepProgress:
             self._spinner.start()
 
     async def step(self, step: str) -> None:
+        self.line(step)
+
+    def line(self, step: str) -> None:
         err.print(f"{time.monotonic() - self._started:6.1f} s  {printable(step)}", style="dim")
 
     def pause(self) -> None:

@@ -125,7 +125,7 @@ async def _run_task(request: SkillRequest, settings: Settings, *, quiet: bool) -
 def find_issue(target: str, text: str | None) -> tuple[Settings, Reference]:
     if not Path(target).expanduser().is_dir():
         return _hosted(target, "issues", issue=text)
-    settings, repository = _local(target)
+    settings, repository = local_repository(target)
     text = text_or_stdin(text or "")
     title, _, body = text.replace("\r\n", "\n").strip("\ufeff \n").partition("\n")
     if not title:
@@ -139,7 +139,7 @@ def find_pull(
 ) -> tuple[Settings, Reference]:
     if not Path(target).expanduser().is_dir():
         return _hosted(target, "pull", head=head, base=base)
-    settings, repository = _local(target)
+    settings, repository = local_repository(target)
     git = Git(Path(target).expanduser())
     base = base or asyncio.run(_default_base(git))
     pull = asyncio.run(repository.pull_request_for(head or "HEAD", base))
@@ -174,7 +174,7 @@ def _hosted(
     return settings, reference
 
 
-def _local(target: str) -> tuple[Settings, LocalRepository]:
+def local_repository(target: str) -> tuple[Settings, LocalRepository]:
     git = Git(Path(target).expanduser())
     try:
         top = Path(asyncio.run(git.text("rev-parse", "--show-toplevel")))

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from cloud_agents.agents.coder.branch import Branch, Commit, fetch_branch, was_merged
+from cloud_agents.agents.coder.recipe_proposal import RecipeProposer
 from cloud_agents.agents.coder.schemas import FixDetail
 from cloud_agents.checkout.clone import Clone
 from cloud_agents.checkout.testbed import Testbed, open_testbed
@@ -103,8 +104,11 @@ async def prepare(
                 "merged or its issue closed since: send a new task if there is more to do"
             )
         base, start = _base_and_start(request, branch, resumed=pushed is not None)
+        propose = RecipeProposer(services.model, context, timings)
         testbed = await stack.enter_async_context(
-            open_testbed(sandbox, clone, base, repository.name, context, timings=timings)
+            open_testbed(
+                sandbox, clone, base, repository.name, context, timings=timings, propose=propose
+            )
         )
         if not pushed:
             await testbed.likely_suites(request.instructions)
