@@ -45,6 +45,8 @@ def pytest_configure(config):
         # Kept between runs, so that the tests install pytest for their repositories only once.
         CACHE_DIR=str(config.rootpath / ".cache" / "tests"),
         CLOUDSDK_CONFIG=f"{home.name}/gcloud",
+        GOPROXY="off",
+        CARGO_NET_OFFLINE="true",
     )
     runpy.run_path(str(OFFLINE / "sitecustomize.py"))
     # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.

@@ -22,7 +22,8 @@ _PIP_TO_UV = {
 }
 _PASSED = re.compile(
     "|".join(_PIP_TO_UV) + r"|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|SSL_CLIENT_CERT"
-    r"|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|GO(PROXY|PRIVATE|SUMDB)"
+    r"|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO"
+    r"|GO(PROXY|PRIVATE|SUMDB|NOPROXY|NOSUMDB|INSECURE|VCS)"
     r"|UV_(DEFAULT_INDEX|INDEX|INDEX_\w+|EXTRA_INDEX_URL|FIND_LINKS|INSECURE_HOST|HTTP_TIMEOUT)"
     r"|UV_(NATIVE_TLS|SYSTEM_CERTS|EXCLUDE_NEWER)|PIP_(DEFAULT_)?TIMEOUT|NPM_TOKEN|NODE_AUTH_TOKEN"
     r"|NPM_CONFIG_(\S*REGISTRY|CAFILE|STRICT_SSL|(HTTPS_|NO)?PROXY|\S*_AUTH(TOKEN)?)",
@@ -145,6 +146,7 @@ def _config_files(environ: Mapping[str, str]) -> Iterator[tuple[str, Path]]:
     node = shutil.which("node")
     candidates = {
         "UV_CONFIG_FILE": [_user_config(environ) / "uv/uv.toml", Path("/etc/uv/uv.toml")],
+        "GOENV": [_user_config(environ) / "go/env"],
         "NPM_CONFIG_USERCONFIG": [Path.home() / ".npmrc"],
         "NPM_CONFIG_GLOBALCONFIG": [Path(node).resolve().parent.parent / "etc/npmrc"]
         if node

@@ -1,6 +1,7 @@
 """The languages that the checkout knows. A new one is a module here, and an entry in this list."""
 
 from cloud_agents.checkout.toolchain import Toolchain
+from cloud_agents.checkout.toolchains.go import Go
 from cloud_agents.checkout.toolchains.make import Make
 from cloud_agents.checkout.toolchains.node.toolchain import Node
 from cloud_agents.checkout.toolchains.python.toolchain import Python
@@ -13,6 +14,7 @@ TOOLCHAINS: dict[str, Toolchain] = {
     for toolchain in (
         Python(),
         Node(),
+        Go(),
         FALLBACK,
     )
 }
