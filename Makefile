@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint format pins bench eval-local
+.PHONY: install demo test test-slow lint format pins bench survey eval-local
 
 install: .venv/.run
 
@@ -44,6 +44,9 @@ pins: | $(BIN)/uv
 
 bench: .venv/.dev
 	PYTHONPATH=cloud-agents/tests $(BIN)/python cloud-agents/benchmarks/run.py
+
+survey: .venv/.run
+	$(BIN)/python cloud-agents/benchmarks/survey/run.py
 
 eval-local: .venv/.dev
 	$(BIN)/python cloud-agents/benchmarks/local_model/run.py
