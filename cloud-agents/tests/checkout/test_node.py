@@ -7,10 +7,12 @@ import pytest
 
 from checkout.package_index import NpmRegistry
 from checkout.testbeds import opened, run_base
+from cloud_agents.checkout.toolchains.node.toolchain import Node
 
 TESTS = "it('good', () => {}); it('bad', () => { throw Error() }); it.skip('off', () => {})"
 RESULTS = {"good": "passed", "bad": "failed", "off": "skipped"}
 FILE = "test/a.test.js"
+NODE_TEST = "const {it, describe} = require('node:test');"
 
 
 def package(script, **dependencies):
@@ -26,12 +28,30 @@ async def test_nodes_own_runner_names_each_test_and_its_file(kind):
         "await t.test('inner'); throw Error('the reason') })",
     }
     run = await run_base(files, sandbox=kind)
-    assert run.tests == {f"{FILE}::a > {name}": result for name, result in RESULTS.items()} | {
-        "test/b.test.mjs": "failed",
-        "test/c.test.js::outer > inner": "passed",
+    assert run.tests == {f"{FILE}::a::{name}": result for name, result in RESULTS.items()} | {
+        "test/c.test.js::outer::inner": "passed",
         "test/c.test.js::outer": "failed",
     }
+    assert run.files[f"{FILE}::a::good"] == FILE
+    assert list(run.load_errors) == ["test/b.test.mjs"]
+    assert "missing" in run.load_errors["test/b.test.mjs"]
     assert "the reason" in run.output
+
+
+async def test_a_narrowed_run_has_the_same_ids_and_the_planted_failure():
+    other, source = "test/b c.test.mjs", "import * as t from 'node:test'; t.it('b', () => {}) //"
+    files = package("node --test test/*js") | {FILE: NODE_TEST + TESTS, other: source}
+    async with opened(files) as testbed:
+        assert testbed.suite.base.tests[f"{other}::b"] == "passed"
+        planted = dict([Node().failing_test("planted", other, source)])
+        run = await testbed.run(planted, only=[other])
+    assert run.tests == {f"{other}::b": "passed", f"{other}::planted": "failed"}
+
+
+async def test_a_test_that_ends_the_process_with_success_is_a_fault():
+    early = "it('leaves', () => process.exit(0)); it('bad', () => { throw Error() })"
+    run = await run_base(package("node --test") | {FILE: NODE_TEST + early})
+    assert run.fault == "node:test exited before its tests had finished"
 
 
 @pytest.mark.slow
@@ -68,7 +88,7 @@ async def test_a_private_package_is_cached_and_its_password_is_in_no_later_comma
         (
             "bubblewrap",
             {"mocha": "10"},
-            "",
+            f"{FILE}::",
             ["mocha -R spec --bail && true", "node node_modules/.bin/_mocha"],
         ),
         ("landlock", {"vitest": "3"}, f"{FILE}::", ["vitest --globals"]),
@@ -106,9 +126,9 @@ async def test_the_locked_version_is_installed(monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-async def test_tapes_assertions_are_named_after_their_test():
+async def test_a_tape_test_fails_if_one_of_its_assertions_does():
     files = package("tape test/*.js", tape="3.6.1") | {
         FILE: "require('tape')('sums', t => { t.equal(1, 1); t.equal(1, 2); t.end() })"
     }
     run = await run_base(files, sandbox="landlock")
-    assert run.tests == {"sums > should be equal": "passed", "sums > should be equal #2": "failed"}
+    assert run.tests == {f"{FILE}::sums": "failed"}

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cloud_agents.checkout import reports
-from cloud_agents.checkout.toolchains.node.toolchain import jest
+from cloud_agents.checkout.toolchains.node.results import read_process
 
 OUTCOMES = st.sampled_from(["passed", "failed", "skipped"])
 NAMES = st.text("ab 한😀<&\"'#-2\\", min_size=1, max_size=8).map(lambda text: f"t{text}t")
@@ -67,10 +67,10 @@ def test_no_text_gives_more_results_than_it_has_points(text):
 
 
 @given(RESULTS)
-def test_jests_json_gives_back_what_was_written(results):
-    tests = [{"fullName": name, "status": status} for name, status in results]
-    data = json.dumps({"testResults": [{"name": "f", "assertionResults": tests}]}).encode()
-    assert pairs(jest(data).results) == [(f"f::{name}", outcome) for name, outcome in results]
+def test_a_node_process_gives_back_what_it_wrote(results):
+    lines = [{"file": "f", "names": [name], "outcome": outcome} for name, outcome in results]
+    report = read_process("\n".join(map(json.dumps, lines)).encode())
+    assert pairs(report.results) == [(f"f::{name}", outcome) for name, outcome in results]
 
 
 @given(st.lists(st.tuples(st.sampled_from(["a", "a #2", "a #3", "/tree/a"]), OUTCOMES)))

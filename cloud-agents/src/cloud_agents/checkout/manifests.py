@@ -5,6 +5,8 @@ import json
 import tomllib
 from typing import Any
 
+import yaml
+
 
 def toml(text: str) -> dict[str, Any]:
     try:
@@ -17,6 +19,14 @@ def json_object(text: str) -> dict[str, Any]:
     try:
         return table(json.loads(text))
     except (ValueError, RecursionError):
+        return {}
+
+
+def yaml_table(text: str) -> dict[str, Any]:
+    """Every scalar stays text, or Python 3.10 would be read as 3.1."""
+    try:
+        return table(yaml.load(text, yaml.BaseLoader))
+    except (yaml.YAMLError, RecursionError):
         return {}
 
 

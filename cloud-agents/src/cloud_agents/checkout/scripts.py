@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
-from cloud_agents.checkout.manifests import items, table
+from cloud_agents.checkout.manifests import items, table, yaml_table
 from cloud_agents.checkout.recipe import ROOT, RepoFiles, join
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -43,7 +41,7 @@ def ci_jobs(files: RepoFiles) -> list[CiJob]:
     """The jobs that can run on Linux, those named for tests first. A matrix gives its first row."""
     found = []
     for path in sorted(filter(_WORKFLOW.fullmatch, files.paths)):
-        workflow = _yaml(files.text(path))
+        workflow = yaml_table(files.text(path)[:_MAX_WORKFLOW_CHARS])
         for name, job in table(workflow, "jobs").items():
             system = _scalar(table(job).get("runs-on"))
             if not re.search("windows|macos", system, re.IGNORECASE):
@@ -123,14 +121,6 @@ def _job(path: str, workflow: dict[str, Any], job: object) -> CiJob:
             folder = join(resolved((defaults | step).get("working-directory")) or ROOT)
             steps.append(CiStep(script, folder, shared | texts(table(step, "env"))))
     return CiJob(path, tuple(steps), inputs)
-
-
-def _yaml(text: str) -> dict[str, Any]:
-    """Every scalar stays text, or Python 3.10 would be read as 3.1."""
-    try:
-        return table(yaml.load(text[:_MAX_WORKFLOW_CHARS], yaml.BaseLoader))
-    except (yaml.YAMLError, RecursionError):
-        return {}
 
 
 def _scalar(value: object) -> str:

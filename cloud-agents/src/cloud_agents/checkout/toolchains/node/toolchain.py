@@ -1,100 +1,90 @@
-"""JavaScript and TypeScript: finds a project's tests, and reads its runners' results."""
+"""JavaScript and TypeScript, with npm, pnpm or Yarn."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from cloud_agents.checkout.environment import Installer
-from cloud_agents.checkout.manifests import items, json_object, table
-from cloud_agents.checkout.recipe import ROOT, Install, Project, Recipe, RepoFiles
-from cloud_agents.checkout.reports import Report, TestResult, read_reports
+from cloud_agents.checkout.manifests import json_object
+from cloud_agents.checkout.recipe import Install, Project, RepoFiles, is_inside, join, relative
+from cloud_agents.checkout.reports import Report
+from cloud_agents.checkout.scripts import ci_jobs
 from cloud_agents.checkout.toolchain import RunContext, Toolchain
-from cloud_agents.checkout.toolchains.node.install import install_node
-from cloud_agents.checkout.toolchains.node.runners import node_test_env, wrap_runners
-
-_TEST_FILE = re.compile(r"test([-_].*)?\.[cm]?[jt]sx?|.*[._-](test|spec)\.[cm]?[jt]sx?")
-_CONFIG_FILE = re.compile(
-    r"\.npmrc|\.taprc|\.mocharc(\..*)?|mocha\.opts|\.nycrc(\..*)?|\.c8rc(\..*)?|node\.config\.json"
-    r"|(jest|vitest|vite|ava|karma)\.(config|conf|setup|workspace)\..*"
+from cloud_agents.checkout.toolchains.node import commands, recipes, results, test_files
+from cloud_agents.checkout.toolchains.node.install import SETTINGS_FILES, Packages
+from cloud_agents.checkout.toolchains.node.packages import (
+    LOCKS,
+    MANIFEST,
+    Options,
+    scripts_of,
+    workspace_around,
 )
-_RUNNER_KEYS = ("jest", "mocha", "ava", "tap", "vitest", "nyc", "c8", "config")
+from cloud_agents.checkout.toolchains.node.runtime import provide_tools
+from cloud_agents.checkout.toolchains.node.steps import steps_of
 
 
 class Node(Toolchain):
-    name = "node"
-    suffixes = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")
+    name = recipes.NAME
+    suffixes = (*test_files.SUFFIXES, ".vue", ".svelte")
 
     def detect(self, files: RepoFiles) -> Iterator[Project]:
-        script = table(json_object(files.text("package.json")), "scripts").get("test")
-        if script and "no test specified" not in str(script):
-            installs = (Install(toolchain=self.name),)
-            recipe = Recipe(source="package.json", installs=installs, command="npm test")
-            yield Project(path=ROOT, toolchain=self.name, recipes=(recipe,))
+        return recipes.find_projects(files)
 
     def install_for(self, files: RepoFiles, path: str, script: str) -> Install | None:
-        needed = "package.json" in files or re.search(r"\bnode\b", script)
-        return Install(toolchain=self.name) if needed else None
+        root = workspace_around(files, path)
+        calls_node = re.search(r"\b(node|npm|npx|pnpm|yarn)\b", script)
+        if root and (calls_node or join(path, MANIFEST) in files):
+            options = root.options(ci_jobs(files)).model_copy(update={"complete": True})
+            return recipes.install_of(root.path, options)
+        return recipes.install_of(path, Options()) if calls_node else None
 
     async def install(self, install: Install, installer: Installer) -> None:
-        installer.environment.path.append(installer.dirs.tree / "node_modules/.bin")
-        installer.environment.variables |= {
-            "NPM_CONFIG_UPDATE_NOTIFIER": "false",
-            "NPM_CONFIG_AUDIT": "false",
-            "NPM_CONFIG_FUND": "false",
-            "NPM_CONFIG_CACHE": str(installer.dirs.tmp / "npm"),
-        }
+        packages, environment = _packages(install, installer), installer.environment
+        await provide_tools(installer, install.path, packages.options)
+        environment.path.append(installer.dirs.tree / install.path / "node_modules/.bin")
+        environment.variables |= packages.variables
+        environment.variables["NPM_CONFIG_CACHE"] = str(installer.dirs.tmp / "npm")
         if not install.runtime_only:
-            await install_node(installer)
+            await packages.install()
+
+    async def add_dependencies(
+        self, install: Install, installer: Installer, before: Mapping[str, str]
+    ) -> Sequence[str]:
+        return () if install.runtime_only else await _packages(install, installer).add(before)
+
+    async def build(self, install: Install, installer: Installer, changed: Sequence[str]) -> None:
+        if not install.runtime_only and any(is_inside(path, install.path) for path in changed):
+            await _packages(install, installer).prepare_again()
 
     def instrument(self, run: RunContext) -> Mapping[str, str]:
-        if run.recipe.report:
-            return {}
-        wrap_runners(run.dirs.tree, run.reports)
-        scripts = table(json_object(run.files.text("package.json")), "scripts")
-        text = " ".join(map(str, [run.recipe.command, *scripts.values()]))
-        own_runner = re.search(r"--test(?![\w-])", text) and "--test-reporter" not in text
-        return node_test_env(run.reports) if own_runner else {}
+        return {} if run.recipe.report else results.instrument(run)
+
+    def select(self, run: RunContext, files: Sequence[str]) -> str | None:
+        folder, manager = run.recipe.path, Options.model_validate(run.install.options).manager
+        is_ours = all(is_inside(f, folder) and f.endswith(self.suffixes) for f in files)
+        if run.recipe.report or not is_ours:
+            return None
+        scripts = scripts_of(json_object(run.files.text(join(folder, MANIFEST))))
+        steps = steps_of(commands.without_exit(run.recipe.command), scripts, manager)
+        narrowed = commands.narrowed(steps, [relative(file, folder) for file in files])
+        return commands.command_of(narrowed, manager) if narrowed else None
 
     def read_results(self, run: RunContext, output: str) -> Report | None:
-        contents, fault = read_reports(run.reports, "*.json")
-        return Report.joined([*map(jest, contents), Report(fault=fault)]) if contents else None
+        return results.read_results(run, output)
 
     def is_test_file(self, path: str) -> bool:
-        return bool(_TEST_FILE.fullmatch(path.rpartition("/")[2]))
+        return test_files.is_test_file(path)
+
+    def is_manifest(self, path: str) -> bool:
+        return path.rpartition("/")[2] in (MANIFEST, *LOCKS, *SETTINGS_FILES)
 
     def changes_test_config(self, path: str, before: bytes | None, after: bytes | None) -> bool:
-        *folders, name = path.split("/")
-        if name == "package.json":
-            return _test_settings(before) != _test_settings(after)
-        return bool(_CONFIG_FILE.fullmatch(name)) or "node_modules" in folders
+        return test_files.changes_test_config(path, before, after)
+
+    def failing_test(self, name: str, beside: str, source: str) -> tuple[str, str] | None:
+        is_ours = beside.endswith(test_files.SUFFIXES)
+        content = test_files.with_failing_test(name, source) if is_ours else None
+        return (beside, content) if content else None
 
 
-def jest(data: bytes) -> Report:
-    """Vitest writes the same."""
-    results, load_errors = [], {}
-    for file in map(table, items(json_object(data.decode(errors="replace")).get("testResults"))):
-        path, tests = str(file.get("name")), [table(t) for t in items(file.get("assertionResults"))]
-        statuses = [test.get("status") for test in tests]
-        for test, status in zip(tests, statuses, strict=True):
-            name = f"{path}::{str(test.get('fullName')).strip()}"
-            results.append(
-                TestResult(name, status if status in ("passed", "failed") else "skipped", path)
-            )
-        if file.get("status") == "failed" and "failed" not in statuses:
-            load_errors[path] = str(file.get("message"))
-    return Report(results, load_errors)
-
-
-def _test_settings(data: bytes | None) -> object:
-    package = json_object((data or b"").decode("utf-8-sig", "replace"))
-    scripts = {name: str(script) for name, script in table(package, "scripts").items()}
-    reached = ["test"]
-    for name in reached:
-        words = re.findall(r"[\w:.*-]+", scripts.get(name, "").replace("npm:", ""))
-        stems = tuple(word.partition("*")[0] for word in words if ":*" in word)
-        reached += [
-            other
-            for other in scripts
-            if other not in reached
-            and (other in (f"pre{name}", f"post{name}", *words) or other.startswith(stems))
-        ]
-    return {name: scripts.get(name) for name in reached}, [package.get(key) for key in _RUNNER_KEYS]
+def _packages(install: Install, installer: Installer) -> Packages:
+    return Packages(installer, install.path, Options.model_validate(install.options))

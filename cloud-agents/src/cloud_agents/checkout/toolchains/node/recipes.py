@@ -1,0 +1,233 @@
+"""Finds the JavaScript projects of a repository, and the commands that may run their tests."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from cloud_agents.checkout.recipe import Install, Project, Recipe, RepoFiles, join, parent, relative
+from cloud_agents.checkout.scripts import CiJob, ci_jobs
+from cloud_agents.checkout.toolchains.node import commands
+from cloud_agents.checkout.toolchains.node.packages import MANIFEST, TEST_SCRIPTS, Options, Package
+from cloud_agents.checkout.toolchains.node.results import BUILD_FOLDER
+from cloud_agents.checkout.toolchains.node.steps import Step, steps_of
+from cloud_agents.checkout.toolchains.node.test_files import SUFFIXES, is_test_file
+
+NAME = "node"
+
+_DEFAULT_COMMANDS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", "ava": "ava"}
+_BUILD_SCRIPTS = ("build", "compile")
+_FOLDER_FLAGS = {"npm": "--prefix", "pnpm": "--dir", "yarn": "--cwd"}
+_IMPORT = re.compile(r"""(?:from|import|require)\s*\(?\s*['"]([^'"\n]+)['"]""")
+_MAX_TESTS_READ = 30
+
+
+def find_projects(files: RepoFiles) -> Iterator[Project]:
+    folders = files.project_folders(MANIFEST)
+    jobs = ci_jobs(files) if folders else []
+    seen: set[str] = set()
+    for folder in sorted(folders, key=len):
+        if folder not in seen:
+            root = Package(files, folder)
+            seen.update(member.path for member in root.members)
+            yield from _Workspace(root, root.options(jobs), jobs).projects(folders)
+
+
+def install_of(path: str, options: Options) -> Install:
+    stated = options.model_dump(mode="json", exclude_defaults=True)
+    return Install(toolchain=NAME, path=path, options=stated)
+
+
+@dataclass(frozen=True)
+class _Workspace:
+    """A package by itself is a workspace with no members."""
+
+    root: Package
+    options: Options
+    jobs: list[CiJob]
+
+    def projects(self, folders: Sequence[str]) -> Iterator[Project]:
+        found = next(self._test_commands(self.root), None)
+        runs = [step for step in found[2] if step.runner] if found else []
+        members = [
+            Project(
+                path=member.path,
+                toolchain=NAME,
+                recipes=self._recipes(member),
+                depends_on=tuple(other.path for other in self._used_by(member)),
+            )
+            for member in self.root.members
+            if member.path in folders and not self._is_run_by(runs, member)
+        ]
+        # Otherwise the root's script only calls those of its members.
+        has_own = runs or not any(member.recipes for member in members)
+        recipes = self._recipes(self.root) if has_own else ()
+        if recipes or members:
+            yield Project(path=self.root.path, toolchain=NAME, recipes=recipes)
+        yield from members
+
+    def _is_run_by(self, runs: Sequence[Step], member: Package) -> bool:
+        """Whether one of the root's runners takes the member's tests."""
+        tests = [relative(path, self.root.path) for path in _tests_in(member)]
+        for step in runs:
+            searches = step.runner and step.runner[0] in ("jest", "vitest", "node")
+            reaches = not tests or any(commands.covers(step, test) for test in tests)
+            if reaches and (searches or commands.names_paths(step)):
+                return True
+        return False
+
+    def _recipes(self, package: Package) -> tuple[Recipe, ...]:
+        manager = self.options.manager
+        found = list(self._test_commands(package))[:2]
+        script = package.scripts.get("test", "")
+        if script and "no test specified" not in script and (not found or package is self.root):
+            found.append((MANIFEST, f"{manager} test", []))
+        if not found:
+            return ()
+        (source, command, steps), *others = found
+        likely, possible = self._builds(package, steps)
+        complete = self.options.model_copy(update={"complete": True})
+        candidates = [
+            (source, [*likely, command], self.options),
+            (source, [*possible, command], self.options),
+            (source, [*possible, command], complete),
+            *((source, [*likely, command], self.options) for source, command, _ in others),
+        ]
+        recipes: dict[tuple[str, bool], Recipe] = {}
+        for source, parts, options in candidates:
+            # `;` would go on after a failed build were it not for `bash -e`, which `&&` defeats.
+            text = ("; " if ";" in parts[-1] else " && ").join(parts)
+            installs = (install_of(self.root.path, options),)
+            recipe = Recipe(path=package.path, source=source, installs=installs, command=text)
+            if not options.complete or self.root.dependencies or package.dependencies:
+                recipes.setdefault((text, options.complete), recipe)
+        return tuple(recipes.values())
+
+    def _test_commands(self, package: Package) -> Iterator[tuple[str, str, list[Step]]]:
+        """The source, text and steps of each command that reaches a runner, the likeliest first."""
+        manager, seen = self.options.manager, set()
+        for source, written, is_runnable in self._written_commands(package):
+            steps = steps_of(written, package.scripts, manager)
+            kept = [self._without_thresholds(package, step) for step in commands.needed(steps)]
+            text = commands.command_of(kept, manager)
+            if kept and text not in seen and "${{" not in text:
+                seen.add(text)
+                is_one_run = sum(bool(step.runner) for step in kept) == 1
+                as_written = (is_runnable and kept == steps and is_one_run) or "$npm_" in text
+                yield source, written if as_written else text, kept
+
+    def _written_commands(self, package: Package) -> Iterator[tuple[str, str, bool]]:
+        manager = self.options.manager
+        for name in TEST_SCRIPTS:
+            if name in package.scripts:
+                yield MANIFEST, f"{manager} {name if name == 'test' else f'run {name}'}", True
+        for job in self.jobs:
+            here = (step for step in job.steps if step.folder == package.path)
+            lines = (line for step in here for line in step.script.splitlines())
+            yield from ((job.source, line, False) for line in lines if _may_test(line))
+        if (package.members and package is self.root) or not (tests := _tests_in(package)):
+            return
+        if "test" in package.scripts and "no test specified" not in package.scripts["test"]:
+            return
+        for runner, command in _DEFAULT_COMMANDS.items():
+            if runner in package.dependencies:
+                yield MANIFEST, command, False
+        if any("node:test" in package.files.text(path) for path in tests[:_MAX_TESTS_READ]):
+            yield "its test files", "node --test", True
+
+    def _without_thresholds(self, package: Package, step: Step) -> Step:
+        """With the flags that turn off the coverage that the runner's own settings demand."""
+        runner = step.runner[0] if step.runner else ""
+        stems = {"jest": ["jest"], "vitest": ["vitest", "vite"]}.get(runner, [])
+        names = [f"{stem}.config{suffix}" for stem in stems for suffix in (*SUFFIXES, ".json")]
+        config = "".join(map(package.text, [*names, MANIFEST]))
+        if runner == "jest" and re.search(r"coverageThreshold|collectCoverage\W+true", config):
+            return commands.with_flags(step, ["--coverage=false"])
+        if runner == "vitest" and "thresholds" in config and re.search(r"enabled\W+true", config):
+            return commands.with_flags(step, ["--coverage.enabled=false"])
+        if runner == "tap":
+            major = re.search(
+                r"\d{1,4}", (self.root.dependencies | package.dependencies).get("tap", "")
+            )
+            if major and int(major[0]) < 18:
+                return commands.with_flags(step, ["--no-coverage", "--no-check-coverage"])
+            return commands.with_flags(step, ["--disable-coverage", "--allow-empty-coverage"])
+        return step
+
+    def _builds(self, package: Package, steps: Sequence[Step]) -> tuple[list[str], list[str]]:
+        """The builds that the tests appear to need first, and all that they might."""
+        used = [other for other in self._used_by(package) if _is_unbuilt(other)]
+        likely = [command for other in used for command in self._build(other, package)]
+        if any(not step.runner for step in steps):  # its script builds it
+            return likely, likely
+        own = self._build(package, package)
+        if package.members and not own:
+            unbuilt = filter(_is_unbuilt, self._in_order(package.members))
+            own = [command for member in unbuilt for command in self._build(member, package)]
+        return likely + own * _imports_build(package, steps), likely + own
+
+    def _build(self, package: Package, start: Package) -> list[str]:
+        manager, folder = self.options.manager, relative(package.path, start.path)
+        where = "" if package is start else f" {_FOLDER_FLAGS[manager]} {shlex.quote(folder)}"
+        names = [name for name in _BUILD_SCRIPTS if name in package.scripts]
+        return [f"{manager}{where} run {name}" for name in names[:1]]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Package]:
+        return {str(member.manifest.get("name")): member for member in self.root.members}
+
+    def _used_by(self, package: Package) -> list[Package]:
+        return [other for other in self._in_order([package]) if other is not package]
+
+    def _in_order(self, packages: Sequence[Package]) -> list[Package]:
+        """These and the members that they use, each after those that it uses."""
+        ordered: list[Package] = []
+        seen: set[Package] = set()
+        waiting = [(package, False) for package in reversed(packages)]
+        while waiting:
+            package, is_ready = waiting.pop()
+            if is_ready:
+                ordered.append(package)
+            elif package not in seen:
+                seen.add(package)
+                used = (self._by_name.get(name) for name in package.dependencies)
+                waiting += [(package, True), *((other, False) for other in used if other)]
+        return ordered
+
+
+def _may_test(line: str) -> bool:
+    return bool(re.match(r"\s*(\w+=\S+ )*(npm (run|test)|npx|pnpm|yarn|node) ?", line)) and (
+        not re.search(r"\b(install|add|i)\b", line)
+    )
+
+
+def _tests_in(package: Package) -> list[str]:
+    return sorted(filter(is_test_file, package.files.under(package.path)))
+
+
+def _is_unbuilt(package: Package) -> bool:
+    """Whether the code that it exports is missing from the repository."""
+    entries = re.findall(r"'([^'*]+\.[cm]?js)'", str([package.manifest.get("exports")]))
+    main = package.manifest.get("main")
+    entries = entries or ([main] if isinstance(main, str) else [])
+    endings = ("", ".js", "/index.js")
+    return bool(entries) and not any(package.has(e + end) for e in entries for end in endings)
+
+
+def _imports_build(package: Package, steps: Sequence[Step]) -> bool:
+    """Whether its tests are in, or import from, a folder that only a build makes."""
+    files = package.files
+    folders = {folder for step in steps for folder in commands.uses_build_folder(step)}
+    # These two are nearly always set up to resolve a package's own name to its sources.
+    maps_names = any(step.runner and step.runner[0] in ("jest", "vitest") for step in steps)
+    for test in _tests_in(package)[:_MAX_TESTS_READ]:
+        for name in _IMPORT.findall(files.text(test)):
+            target = relative(join(parent(test), name), package.path) if name[0] == "." else ""
+            is_own = target == "." or (name == package.manifest.get("name") and not maps_names)
+            if is_own and _is_unbuilt(package):
+                return True
+            if re.fullmatch(BUILD_FOLDER, top := target.partition("/")[0]):
+                folders.add(top)
+    missing = (f for f in folders if not any(package.has(f + suffix) for suffix in SUFFIXES))
+    return any(not any(files.under(join(package.path, folder))) for folder in missing)
