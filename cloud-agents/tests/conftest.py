@@ -44,6 +44,7 @@ def pytest_configure(config):
         XDG_CONFIG_HOME=f"{home.name}/config",
         # Kept between runs, so that the tests install pytest for their repositories only once.
         CACHE_DIR=str(config.rootpath / ".cache" / "tests"),
+        UV_PYTHON_DOWNLOADS="never",
         CLOUDSDK_CONFIG=f"{home.name}/gcloud",
         GOPROXY="off",
         CARGO_NET_OFFLINE="true",

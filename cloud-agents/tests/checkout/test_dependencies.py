@@ -18,7 +18,7 @@ LOCK = "[[package]]\nname = 'alpha'\nversion = '1.0'\n"
 @pytest.fixture
 def index(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.startswith(("PIP_", "UV_")):
+        if name.startswith(("PIP_", "UV_")) and name != "UV_PYTHON_DOWNLOADS":
             monkeypatch.delenv(name)
     with PackageIndex("0.3.1", "0.4", "1.0", "1.5", "2.0") as index:
         monkeypatch.setenv("PIP_INDEX_URL", index.address)

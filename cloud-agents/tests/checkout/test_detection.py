@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from checkout.testbeds import detected
 from cloud_agents.checkout.projects import read_config
 from cloud_agents.checkout.test_files import changes_test_config
-from cloud_agents.checkout.toolchains.python.requirements import read_wanted, stated_project
+from cloud_agents.checkout.toolchains.python.poetry import poetry_lines
 from cloud_agents.errors import AgentError
 from cloud_agents.sandbox.files import Folder
 from repos import write_files
@@ -92,10 +92,8 @@ def test_any_configuration_is_read_or_refused_with_a_reason(scratch, pieces):
 
 
 @given(MANIFESTS)
-def test_a_manifest_of_any_shape_gives_lines_of_text(scratch, manifest):
-    for pyproject in (manifest, {"tool": {"poetry": {"dependencies": manifest}}}):
-        lines = [*read_wanted(scratch, pyproject).packages, *stated_project(pyproject).requires]
-        assert all(isinstance(line, str) for line in lines)
+def test_poetrys_dependencies_of_any_shape_give_lines_of_text(manifest):
+    assert all(isinstance(line, str) for line in poetry_lines(manifest))
 
 
 @pytest.mark.parametrize(
@@ -114,12 +112,15 @@ def test_a_manifest_of_any_shape_gives_lines_of_text(scratch, manifest):
         ({"version": "1.0", "extras": ["b"]}, ["a[b]==1.0"]),
         ({"version": "*", "platform": "win32"}, ["a; (sys_platform == 'win32')"]),
         ({"version": "*", "markers": "os_name == 'nt'"}, ["a; (os_name == 'nt')"]),
-        ([{"version": "1", "python": "<3.8"}, {"version": "2", "python": "^3.8"}], ["a==2"]),
+        (
+            [{"version": "1", "python": "<3.8"}, {"version": "2", "python": ">=3.8"}],
+            ["a==1; (python_full_version < '3.8')", "a==2; (python_full_version >= '3.8')"],
+        ),
         ({"version": "1", "optional": True}, []),
     ],
 )
 def test_poetrys_constraints_keep_their_meaning(spec, lines):
-    assert stated_project({"tool": {"poetry": {"dependencies": {"a": spec}}}}).requires == lines
+    assert list(poetry_lines({"a": spec})) == lines
 
 
 @pytest.mark.parametrize(

@@ -46,11 +46,11 @@ def detect_system(extra_readable: Iterable[str]) -> System:
     path = [folder / "bin" for folder in granted if (folder / "bin").is_dir()]
     tools = [Path(found).resolve() for found in map(shutil.which, _TOOLS) if found]
     if python.parent not in _SYSTEM_PATH:  # not on the PATH: a task has an environment of its own
-        readable += _installation(python.parent)
+        readable += installation(python.parent)
     for folder in (program.parent for program in tools):
         if folder not in _SYSTEM_PATH:
             path.append(folder)
-            readable += _installation(folder)
+            readable += installation(folder)
     env = {}
     toolchains = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
     if os.access(toolchains, os.R_OK):
@@ -66,7 +66,7 @@ def detect_system(extra_readable: Iterable[str]) -> System:
     )
 
 
-def _installation(programs: Path) -> Iterator[Path]:
+def installation(programs: Path) -> Iterator[Path]:
     """What a program in this folder needs, such as one version of pyenv's, nvm's or uv's."""
     prefix, home = programs.parent, Path.home().resolve()
     if home.is_relative_to(programs):

@@ -1,4 +1,4 @@
-"""Sets up a Python project.
+"""Sets up a Python project, and brings its environment up to date with a change.
 
 The project itself is installed first, without its dependencies. Its metadata then says what those
 are, whichever backend wrote it, and they come from the cache, which the project's code never sees.
@@ -6,143 +6,247 @@ are, whichever backend wrote it, and they come from the cache, which the project
 
 import re
 import shlex
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from pydantic import BaseModel
 
 from cloud_agents.checkout.environment import Installer, SetupFailed
-from cloud_agents.checkout.manifests import ini, strings, table, toml
-from cloud_agents.checkout.toolchains.python import venvs
-from cloud_agents.checkout.toolchains.python.requirements import (
-    Wanted,
-    extras_for_tests,
-    read_wanted,
-    stated_project,
-    third_party,
-)
-from cloud_agents.sandbox.files import Folder
+from cloud_agents.checkout.recipe import parent
+from cloud_agents.checkout.toolchains.python.additions import added_requirements
+from cloud_agents.checkout.toolchains.python.interpreters import Interpreter, find_interpreter
+from cloud_agents.checkout.toolchains.python.package import BUILD_FILES, Package, name_of
+from cloud_agents.checkout.toolchains.python.requirements import Wanted, chosen, third_party
+from cloud_agents.checkout.toolchains.python.venvs import Venv, versions_in
 from cloud_agents.threads import in_thread
 
-# An export has no tags to take a version from. This one is high, to meet any lower bound.
+# For a commit that no tag leads to. It is high, to meet any lower bound.
 _VERSION = "9999.0.0"
 _VERSION_VARIABLES = (
     "SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "PBR_VERSION",
     "POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS",
 )  # fmt: skip
+_VERSION_FROM_GIT = re.compile(r"scm|vcs|pbr|dynamic.versioning")
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
+_NATIVE_SOURCE = re.compile(
+    r".*\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inc|pyx|pxd|pxi|rs|f|f90|i|in|tp|cmake)"
+    r"|Cargo\.(toml|lock)|CMakeLists\.txt|meson\.build|.*build.*\.py"
+)
+_STATE = "CLOUD_AGENTS_PYTHON"
+_BUILT_ONLINE = "The backend needs the network."
 
 
-def version_env(repository: Folder) -> dict[str, str]:
-    return {} if repository.text("PKG-INFO") else dict.fromkeys(_VERSION_VARIABLES, _VERSION)
+class _State(BaseModel):
+    """What later steps need to know. A variable holds it, which no command can change."""
+
+    python: Interpreter
+    dependencies: Path | None = None
+    backend: Path | None = None
+    builds_offline: bool = True
+    extensions: list[str] = []
+    """The compiled modules that the build left in the tree, or in the environment."""
 
 
-async def install_python(installer: Installer, tools: Sequence[str], *, runtime_only: bool) -> None:
-    """`tools` are needed whether or not the project lists them."""
-    repository, venv = installer.files, installer.dirs.env
-    await in_thread(venvs.create_venv, venv, installer.sandbox.system)
-    installer.environment.path.append(venv / "bin")
-    installer.environment.variables |= {
-        "VIRTUAL_ENV": str(venv),
+async def install_python(
+    installer: Installer, path: str, wanted: Wanted, *, runtime_only: bool
+) -> None:
+    python = await find_interpreter(wanted.python, installer)
+    venv, state = Venv(installer.dirs, path, python), _State(python=python)
+    await in_thread(venv.create, installer.sandbox.system.uv)
+    environment = installer.environment
+    environment.path.append(venv.root / "bin")
+    environment.versions["Python"] = python.version
+    environment.variables |= {
+        "VIRTUAL_ENV": str(venv.root),
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "PIP_CACHE_DIR": str(installer.dirs.tmp / "pip"),
         "UV_CACHE_DIR": str(installer.dirs.tmp / "uv"),
         "UV_LINK_MODE": "copy",
         "UV_PYTHON_DOWNLOADS": "never",
-        **await in_thread(version_env, repository),
     }
+    if await _lacks_version(installer, [path, *wanted.built]):
+        environment.variables |= dict.fromkeys(_VERSION_VARIABLES, _VERSION)
     if runtime_only:
-        if tools:
-            await use_packages(installer, tools)
-        return
-    pyproject, wanted = await in_thread(_read, repository)
-    failure = None
-    if wanted.projects:
-        try:
-            await _build(installer, repository, pyproject, list(wanted.projects))
-        except SetupFailed as error:
-            failure = error  # the model is still better off with the dependencies than without
-    own = await in_thread(lambda: list(venvs.installed_projects(venv)))
-    if failure or "." not in wanted.projects:
-        own.append(stated_project(pyproject))
-        source = f"{repository.root / 'src'}\n".encode()
-        await in_thread(Folder(venv).write, f"{venvs.SITE_PACKAGES}/_source.pth", source)
-    lines = [*tools, *wanted.packages]
-    for project in own:
-        extras = extras_for_tests(
-            project, has_other_list=any("pytest" in p for p in wanted.packages)
-        )
-        for extra in [*extras, *sorted(set().union(*wanted.projects.values()))]:
-            lines += project.extras.get(extra, ())
-    if packages := third_party(lines, own):
-        # A released copy of the project, which another package needs, would hide the one here.
-        names = [project.name for project in own if project.name and "." in wanted.projects]
-        await use_packages(installer, packages, wanted.constraints, names)
-    if failure:
-        raise failure
-
-
-async def use_packages(
-    installer: Installer,
-    packages: Sequence[str],
-    constraints: Sequence[str] = (),
-    excluded: Sequence[str] = (),
-) -> None:
-    folder = await _packages(installer, packages, constraints, excluded)
-    venv = installer.dirs.env
-    await in_thread(venvs.use_packages, venv, folder)
-    await in_thread(venvs.add_programs, venv, folder, installer.sandbox.system.python)
-
-
-def _read(repository: Folder) -> tuple[dict[str, Any], Wanted]:
-    pyproject = toml(repository.text("pyproject.toml"))
-    wanted = read_wanted(repository, pyproject)
-    is_package = (
-        "build-system" in pyproject
-        or "setup(" in repository.text("setup.py")
-        or "name" in table(ini(repository.text("setup.cfg")), "metadata")
-        or bool(table(pyproject, "project").get("dynamic"))
-    )
-    opted_out = (
-        table(pyproject, "tool", "poetry").get("package-mode") is False
-        or table(pyproject, "tool", "uv").get("package") is False
-    )
-    if is_package and not opted_out:
-        wanted.projects.setdefault(".", set())
-    return pyproject, wanted
-
-
-async def _build(
-    installer: Installer, repository: Folder, pyproject: dict[str, Any], paths: Sequence[str]
-) -> None:
-    backend = strings(table(pyproject, "build-system").get("requires")) or ["setuptools", "wheel"]
-    if any(re.match("hatchling", line, re.IGNORECASE) for line in backend):
-        backend.append("editables")
-    venv = installer.dirs.env
-    await in_thread(venvs.use_packages, venv, await _packages(installer, backend))
-    targets = " ".join(
-        ("" if path.endswith(_ARCHIVES) else "-e ") + shlex.quote(f"./{path}") for path in paths
-    )
-    install = f"uv pip install --quiet --no-deps {targets}"
-    # The cached backend needs no network. One that asks for more gets an environment of its own.
-    script = f"{install} --offline --no-build-isolation >/dev/null 2>&1 || {install}"
+        wanted = Wanted(tools=wanted.tools)
+    else:  # `uv run` is to use this environment as it is
+        environment.variables |= {"UV_PROJECT_ENVIRONMENT": str(venv.root), "UV_NO_SYNC": "1"}
     try:
-        await installer.run("Installing the project", script)
+        if wanted.built:
+            await _first_build(installer, venv, wanted, state)
+    finally:  # after a failed build, the model is still better off with the dependencies
+        state.dependencies = await _install_dependencies(installer, venv, wanted)
+        environment.variables[_STATE] = state.model_dump_json()
+
+
+async def add_dependencies(
+    installer: Installer, path: str, wanted: Wanted, before: Mapping[str, str]
+) -> list[str]:
+    """They come as wheels, which install without running anything."""
+    if not (state := _state_of(installer)):
+        return []
+    venv = Venv(installer.dirs, path, state.python)
+    have = await in_thread(versions_in, state.dependencies) if state.dependencies else {}
+    lines, locked = await in_thread(
+        added_requirements, installer.files.text, before, path, wanted, state.python, have
+    )
+    folder = None
+    if lines:
+        own = [Package(installer.files.text, p).metadata.name for p in wanted.projects]
+        moved = set(map(name_of, lines))
+        pins = {name: version for name, version in have.items() if name not in moved} | locked
+        folder = await _pinned_if_possible(
+            installer, state.python, lines, (), own, pins, options="--only-binary :all:"
+        )
+    await in_thread(venv.use_packages, "added", folder)
+    versions = await in_thread(versions_in, folder) if folder else {}
+    return [f"{name} {version}" for name, version in versions.items() if have.get(name) != version]
+
+
+async def rebuild(installer: Installer, path: str, wanted: Wanted, changed: Sequence[str]) -> None:
+    if not ((state := _state_of(installer)) and state.backend):
+        return
+    compiled = {name.partition(".")[0] for name in map(_file_name, state.extensions)}
+    native = [
+        file
+        for file in changed
+        if state.extensions
+        if _NATIVE_SOURCE.fullmatch(_file_name(file)) or PurePosixPath(file).stem in compiled
+    ]
+    manifests = {parent(file) for file in changed if _file_name(file) in BUILD_FILES}
+    if not (native or (state.builds_offline and manifests.intersection(wanted.built))):
+        return
+    # An optional extension that no longer compiles would leave the old one in place.
+    stale = shlex.join(f"./{file}" for file in state.extensions)
+    script = f"rm -f -- {stale}\n{_install_command(wanted.built)} --offline --no-build-isolation"
+    venv = Venv(installer.dirs, path, state.python)
+    await _with_backend(installer, venv, state.backend, "Building the project", script)
+
+
+def _state_of(installer: Installer) -> _State | None:
+    """None if set-up did not get that far."""
+    saved = installer.environment.variables.get(_STATE)
+    return _State.model_validate_json(saved) if saved else None
+
+
+async def _lacks_version(installer: Installer, folders: Sequence[str]) -> bool:
+    def asks_git() -> bool:
+        packages = [Package(installer.files.text, folder) for folder in folders]
+        texts = (p.text(name) for p in packages if not p.text("PKG-INFO") for name in BUILD_FILES)
+        return any(map(_VERSION_FROM_GIT.search, texts))
+
+    script = "git describe --tags --match '*[0-9]*' 2>/dev/null || true"
+    return await in_thread(asks_git) and not await installer.run("git", script, offline=True)
+
+
+async def _first_build(installer: Installer, venv: Venv, wanted: Wanted, state: _State) -> None:
+    state.backend = await _packages(installer, venv.python, wanted.backend)
+    install = _install_command(wanted.built)
+    # The cached backend needs no network. One that asks for more gets an environment of its own.
+    script = f"""
+        {install} --offline --no-build-isolation >/dev/null 2>&1 ||
+            {{ {install} && echo {shlex.quote(_BUILT_ONLINE)}; }} || exit
+        find . ../env -name '*.so' -newer "$VIRTUAL_ENV/pyvenv.cfg" -printf '\\nbuilt %p\\n'
+    """
+    output = await _with_backend(installer, venv, state.backend, "Installing the project", script)
+    state.builds_offline = _BUILT_ONLINE not in output
+    state.extensions = re.findall(r"^built (.+)", output, re.MULTILINE)
+
+
+def _install_command(paths: Iterable[str]) -> str:
+    targets = (("" if p.endswith(_ARCHIVES) else "-e ") + shlex.quote(f"./{p}") for p in paths)
+    # The project's own settings for uv may ask for another release of it, or another index.
+    options = '--quiet --no-deps --no-sources --reinstall --python "$VIRTUAL_ENV"'
+    return f'uv pip install --project "$TMPDIR" {options} {" ".join(targets)}'
+
+
+async def _with_backend(
+    installer: Installer, venv: Venv, backend: Path, what: str, script: str
+) -> str:
+    await in_thread(venv.use_packages, "backend", backend)
+    try:
+        return await installer.run(what, script)
     finally:
-        await in_thread(venvs.use_packages, venv, None)
+        await in_thread(venv.use_packages, "backend", None)
+
+
+async def _install_dependencies(installer: Installer, venv: Venv, wanted: Wanted) -> Path | None:
+    lines, own, locked = await in_thread(_requirements, installer, venv, wanted)
+    if not lines:
+        return None
+    folder = await _pinned_if_possible(
+        installer, venv.python, lines, wanted.constraints, own, locked
+    )
+    await in_thread(venv.use_packages, "dependencies", folder)
+    versions = await in_thread(versions_in, folder)
+    installer.environment.versions |= {
+        n: versions[n] for n in ("pytest", "django") if n in versions
+    }
+    return folder
+
+
+def _requirements(
+    installer: Installer, venv: Venv, wanted: Wanted
+) -> tuple[list[str], list[str], dict[str, str]]:
+    """The third parties' packages, the names of the repository's own, and the locked versions."""
+    read, tree = installer.files.text, installer.dirs.tree
+    installed = {project.name: project for project in venv.installed_projects()}
+    own, sources, lines = list(installed.values()), [], [*wanted.tools, *wanted.packages]
+    for path, extras in wanted.projects.items():
+        stated = Package(read, path).metadata
+        is_built = path in wanted.built and bool(installed)
+        # Only its backend can tell the name of a project whose setup.py computes it.
+        found = [installed[stated.name]] if stated.name in installed else list(installed.values())
+        lines += [
+            line
+            for project in (found if is_built else [stated])
+            for extra in chosen(extras, project.extras)
+            for line in project.extras[extra]
+        ]
+        if not is_built:
+            own.append(stated)
+            sources += [tree / path / "src", *[tree / path] * (path != venv.project)]
+    venv.use_sources(sources)
+    locked = Package(read, venv.project).locked(venv.python.markers)
+    return third_party(lines, own), [project.name for project in own if project.name], locked
+
+
+async def _pinned_if_possible(
+    installer: Installer,
+    python: Interpreter,
+    lines: Sequence[str],
+    constraints: Sequence[str],
+    excluded: Sequence[str],
+    pins: Mapping[str, str],
+    options: str = "",
+) -> Path:
+    """A lock file may be out of date, or have versions that this Python cannot install."""
+    if pins:
+        pinned = [*constraints, *(f"{name}=={version}" for name, version in pins.items())]
+        with suppress(SetupFailed):
+            return await _packages(installer, python, lines, pinned, excluded, options)
+    return await _packages(installer, python, lines, constraints, excluded, options)
 
 
 async def _packages(
     installer: Installer,
-    packages: Sequence[str],
+    python: Interpreter,
+    lines: Sequence[str],
     constraints: Sequence[str] = (),
     excluded: Sequence[str] = (),
+    options: str = "",
 ) -> Path:
-    system = installer.sandbox.system
-    files = {"requirements.txt": packages, "constraints.txt": constraints, "excluded.txt": excluded}
+    """`excluded` are the repository's own, which a released copy would hide."""
+    files = {"requirements.txt": lines, "constraints.txt": constraints, "excluded.txt": excluded}
     script = (
-        f"{shlex.quote(str(system.uv))} pip install --quiet --compile-bytecode --no-cache "
-        f'--python {shlex.quote(str(system.python))} --target "$ENTRY" '
-        "-r requirements.txt -c constraints.txt --excludes excluded.txt"
+        f"{shlex.quote(str(installer.sandbox.system.uv))} pip install --quiet --compile-bytecode "
+        f"--no-cache --no-python-downloads --python {shlex.quote(str(python.program))} {options} "
+        '--target "$ENTRY" -r requirements.txt -c constraints.txt --excludes excluded.txt'
     )
-    texts = {name: "\n".join(lines) for name, lines in files.items()}
-    return await installer.cached("Installing the Python dependencies", script, texts)
+    texts = {name: "\n".join(texts) for name, texts in files.items()}
+    what = "Installing the Python dependencies"
+    return await installer.cached(what, script, texts, tools=python.folders)
+
+
+def _file_name(path: str) -> str:
+    return path.rpartition("/")[2]

@@ -1,11 +1,8 @@
-"""Poetry's tables of dependencies, as lines of a requirements file."""
+"""Poetry's tables of dependencies, as lines of a requirements file. A Pipfile's are alike."""
 
-import platform
 import re
 from collections.abc import Iterator
 from typing import Any
-
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cloud_agents.checkout.manifests import items, strings, table
 
@@ -13,25 +10,38 @@ _CLAUSE = re.compile(r"([<>=!~^]*)\s*(\d[\w.*+!-]*)")
 _RELEASE = re.compile(r"\d{1,9}(?:\.\d{1,9})*", re.ASCII)
 
 
-def poetry_lines(dependencies: dict[str, Any]) -> Iterator[str]:
+def poetry_lines(dependencies: dict[str, Any], *, optional: bool = False) -> Iterator[str]:
     for name, choices in dependencies.items():
         for choice in items(choices) or [choices]:
             spec = table(choice) or {"version": choice}
-            elsewhere = {"path", "git", "url"} & spec.keys()
-            if name == "python" or spec.get("optional") or elsewhere or not _for_our_python(spec):
+            if name == "python" or (spec.get("optional") and not optional):
                 continue
-            extras = ",".join(strings(spec.get("extras")))
-            line = (f"{name}[{extras}]" if extras else name) + _versions(spec.get("version"))
-            markers = [f"({spec['markers']})"] if "markers" in spec else []
-            markers += [f"(sys_platform == '{spec['platform']}')"] if "platform" in spec else []
-            yield f"{line}; {' and '.join(markers)}" if markers else line
+            extras = f"[{','.join(names)}]" if (names := strings(spec.get("extras"))) else ""
+            if "path" in spec:
+                yield f"./{spec['path']}{extras}"
+            elif not {"git", "url"} & spec.keys():
+                line = name + extras + _versions(spec.get("version"))
+                yield f"{line}; {markers}" if (markers := " and ".join(_markers(spec))) else line
 
 
-def _for_our_python(spec: dict[str, Any]) -> bool:
-    try:
-        return platform.python_version() in SpecifierSet(_versions(spec.get("python")))
-    except InvalidSpecifier:
-        return True
+def python_versions(constraint: object) -> str:
+    """As version specifiers, with `||` between alternatives."""
+    choices = re.split(r"\|+", constraint) if isinstance(constraint, str) else []
+    # For Python, a bare `3.11` is meant to include its patch releases.
+    return "||".join(re.sub(r"^(==\d+\.\d+)$", r"\1.*", _versions(choice)) for choice in choices)
+
+
+def _markers(spec: dict[str, Any]) -> Iterator[str]:
+    if "markers" in spec:
+        yield f"({spec['markers']})"
+    if "platform" in spec:
+        yield f"(sys_platform == '{spec['platform']}')"
+    choices = [
+        " and ".join(f"python_full_version {sign} '{to}'" for sign, to in _CLAUSE.findall(choice))
+        for choice in python_versions(spec.get("python")).split("||")
+    ]
+    if all(choices):
+        yield f"({' or '.join(choices)})"
 
 
 def _versions(constraint: object) -> str:

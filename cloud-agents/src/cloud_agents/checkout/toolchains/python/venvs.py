@@ -1,83 +1,112 @@
-"""Thin Python environments: the repository's own project, over dependencies in the cache."""
+"""Thin Python environments: the repository's own projects, over dependencies in the cache."""
 
+import hashlib
 import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from email import message_from_string
 from pathlib import Path
 
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from cloud_agents.checkout.toolchains.python.requirements import Project
+from cloud_agents.checkout.recipe import ROOT
+from cloud_agents.checkout.run_dirs import RunDirs
+from cloud_agents.checkout.toolchains.python.interpreters import Interpreter
+from cloud_agents.checkout.toolchains.python.package import Metadata, holds
+from cloud_agents.checkout.toolchains.python.requirements import parsed
 from cloud_agents.sandbox.files import FileRefused, Folder
-from cloud_agents.sandbox.system import System
-
-_PYTHON = f"python3.{sys.version_info.minor}"
-SITE_PACKAGES = f"lib/{_PYTHON}/site-packages"
 
 
-def create_venv(venv: Path, system: System) -> None:
-    (venv / SITE_PACKAGES).mkdir(parents=True)
-    (venv / "bin").mkdir()
-    for name in ("python", "python3", _PYTHON):
-        (venv / "bin" / name).symlink_to(system.python)
-    (venv / "bin/uv").symlink_to(system.uv)
-    version = ".".join(map(str, sys.version_info[:3]))
-    (venv / "pyvenv.cfg").write_text(
-        f"home = {system.python.parent}\n"
-        f"include-system-site-packages = false\nversion = {version}\n"
-    )
+@dataclass(frozen=True)
+class Venv:
+    dirs: RunDirs
+    project: str
+    python: Interpreter
 
+    @property
+    def root(self) -> Path:
+        return self.dirs.env / self._name
 
-def use_packages(venv: Path, packages: Path | None) -> None:
-    """Put a folder of packages behind the environment's own, in place of the one before."""
-    line = f"import site; site.addsitedir({str(packages)!a})\n" if packages else ""
-    # Named to come last, since .pth files are read in order.
-    Folder(venv).write(f"{SITE_PACKAGES}/~dependencies.pth", line.encode())
-
-
-def add_programs(venv: Path, packages: Path, python: Path) -> None:
-    """The packages' scripts, made to run in this environment."""
-    for name in _names(packages, "bin"):
-        if os.path.lexists(venv / "bin" / name) or (venv / "bin").is_symlink():
-            continue
-        try:
-            script = Folder(packages).read(f"bin/{name}")
-        except FileRefused:  # too large for a script
-            script = b""
-        if script.startswith(b"#!"):
-            moved = script.replace(os.fsencode(python), os.fsencode(venv / "bin/python"), 1)
-            Folder(venv).write(f"bin/{name}", moved)
-            (venv / "bin" / name).chmod(0o755)
-        else:
-            (venv / "bin" / name).symlink_to(packages / "bin" / name)
-
-
-def installed_projects(venv: Path) -> Iterator[Project]:
-    for name in _names(venv, SITE_PACKAGES):
-        if not name.endswith(".dist-info"):
-            continue
-        metadata = message_from_string(Folder(venv).text(f"{SITE_PACKAGES}/{name}/METADATA"))
-        lines = metadata.get_all("Requires-Dist", [])
-        extras = map(canonicalize_name, metadata.get_all("Provides-Extra", []))
-        yield Project(
-            canonicalize_name(metadata.get("Name", "")),
-            list(_needed(lines, "")),
-            {extra: list(_needed(lines, extra)) for extra in extras},
+    def create(self, uv: Path) -> None:
+        (self.dirs.env / self._site_packages).mkdir(parents=True)
+        (self.root / "bin").mkdir()
+        for name in ("python", "python3", f"python{self.python.short_version}"):
+            (self.root / "bin" / name).symlink_to(self.python.program)
+        (self.root / "bin/uv").symlink_to(uv)
+        (self.root / "pyvenv.cfg").write_text(
+            f"home = {self.python.program.parent}\n"
+            f"include-system-site-packages = false\nversion = {self.python.version}\n"
         )
 
+    def use_sources(self, folders: Iterable[Path]) -> None:
+        self._write_pth("_source", "".join(f"{folder}\n" for folder in folders))
 
-def _needed(lines: list[str], extra: str) -> Iterator[str]:
-    for line in lines:
-        try:
-            requirement = Requirement(line)
-            marker, requirement.marker = requirement.marker, None
-            if marker is None or marker.evaluate({"extra": extra}):
+    def use_packages(self, name: str, packages: Path | None) -> None:
+        """Put a folder of packages behind the environment's own, in the order of their names."""
+        line = f"import site; site.addsitedir({str(packages)!a})\n" if packages else ""
+        self._write_pth(f"~{name}", line)
+        if packages:
+            self._add_programs(packages)
+
+    def installed_projects(self) -> Iterator[Metadata]:
+        for name in _names(self.dirs.env, self._site_packages):
+            if not name.endswith(".dist-info"):
+                continue
+            text = Folder(self.dirs.env).text(f"{self._site_packages}/{name}/METADATA")
+            metadata = message_from_string(text)
+            lines = metadata.get_all("Requires-Dist", [])
+            extras = map(canonicalize_name, metadata.get_all("Provides-Extra", []))
+            yield Metadata(
+                canonicalize_name(metadata.get("Name", "")),
+                list(self._needed(lines, "")),
+                {extra: list(self._needed(lines, extra)) for extra in extras},
+            )
+
+    @property
+    def _name(self) -> str:
+        digest = hashlib.sha256(os.fsencode(self.project)).hexdigest()
+        return "python" if self.project == ROOT else f"python-{digest[:8]}"
+
+    @property
+    def _site_packages(self) -> str:
+        return f"{self._name}/lib/python{self.python.short_version}/site-packages"
+
+    def _write_pth(self, name: str, text: str) -> None:
+        Folder(self.dirs.env).write(f"{self._site_packages}/{name}.pth", os.fsencode(text))
+
+    def _add_programs(self, packages: Path) -> None:
+        """The packages' scripts, made to run in this environment."""
+        programs = self.root / "bin"
+        if programs.resolve() != programs or not programs.is_dir():
+            return
+        for name in _names(packages, "bin"):
+            if os.path.lexists(programs / name):
+                continue
+            try:
+                script = Folder(packages).read(f"bin/{name}")
+            except FileRefused:  # too large for a script
+                script = b""
+            if script.startswith(b"#!"):
+                old, new = os.fsencode(self.python.program), os.fsencode(programs / "python")
+                Folder(self.dirs.env).write(f"{self._name}/bin/{name}", script.replace(old, new, 1))
+                (programs / name).chmod(0o755)
+            else:
+                (programs / name).symlink_to(packages / "bin" / name)
+
+    def _needed(self, lines: list[str], extra: str) -> Iterator[str]:
+        for line in lines:
+            if not ((requirement := parsed(line)) and requirement.marker):
+                yield line
+            elif holds(str(requirement.marker), {**self.python.markers, "extra": extra}):
+                requirement.marker = None
                 yield str(requirement)
-        except (InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName):
-            yield line  # for uv to judge
+
+
+def versions_in(packages: Path) -> dict[str, str]:
+    """Of the packages in a folder, by name."""
+    names = (name for name in _names(packages, ".") if name.endswith(".dist-info"))
+    parts = (name.removesuffix(".dist-info").rpartition("-") for name in names)
+    return {canonicalize_name(name): version for name, _, version in parts}
 
 
 def _names(root: Path, folder: str) -> list[str]:

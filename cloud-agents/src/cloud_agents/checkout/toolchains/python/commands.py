@@ -1,0 +1,157 @@
+"""Recognises the commands that start a test runner, and rewrites their arguments."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from cloud_agents.checkout.scripts import split_assignments
+
+Runner = Literal["pytest", "unittest", "django", "script"]
+
+_LAUNCHER = re.compile(r"(python|pypy|coverage)[\d.]*|uv|poetry|pdm|pipenv|rye|env|xvfb-run|time")
+_NOT_RUNNING = {"install", "add", "pip", "sync", "-c"}
+_SCRIPT = re.compile(r"(run_?tests?|run-tests|tests?)\.py")
+_SHELL_SYNTAX = re.compile(r"[;&|<>$`*?(){}~#\n]")
+_QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*\"""")
+# Those that decide which tests are found, or whether they can run.
+_KEPT_FLAGS = re.compile(r"--doctest-modules|--pyargs|--no-?migrations|--benchmark-(skip|disable)")
+_KEPT_OPTIONS = re.compile(
+    r"-[mkcpo]|--(ignore|ignore-glob|deselect|ds|dc|import-mode|rootdir|asyncio-mode|doctest-glob"
+    r"|override-ini|config-file|settings|pythonpath|pattern|exclude-tag)"
+)
+_OTHER_OPTIONS = re.compile(
+    r"-[nrW]|--(cov|cov-(report|config|fail-under|context)|junit-?xml|basetemp|durations|tb|color"
+    r"|maxfail|timeout|dist|numprocesses|log-level|confcutdir|html|reruns|verbosity|parallel|tag)"
+)
+_DISCOVERY_OPTIONS = re.compile(r"-[st]|--(start|top-level)-directory")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    runner: Runner
+    launcher: Sequence[str]
+    """The words up to the runner's own arguments."""
+    arguments: Sequence[str] = ()
+    variables: Sequence[str] = ()
+    """As `NAME=value`."""
+
+    def __str__(self) -> str:
+        pairs = (variable.split("=", 1) for variable in self.variables)
+        assigned = [f"{name}={shlex.quote(value)}" for name, value in pairs]
+        return " ".join([*assigned, shlex.join([*self.launcher, *self.arguments])])
+
+    @property
+    def targets(self) -> list[str]:
+        """The files, folders or modules that it names."""
+        return [words[0] for words in self._grouped() if _is_target(words)]
+
+    def without_targets(self) -> Self:
+        kept = [word for words in self._grouped() if not _is_target(words) for word in words]
+        return replace(self, arguments=kept)
+
+    def adding(self, *words: str) -> Self:
+        return replace(self, arguments=[*self.arguments, *words])
+
+    def tests_only(self, exists: Callable[[str], bool]) -> "Invocation":
+        """Started plainly, and without coverage, reports, workers or values that are not known."""
+        if self.runner == "pytest":
+            launcher = PYTEST.launcher
+        elif self.runner == "unittest":
+            launcher = UNITTEST.launcher
+        else:
+            program = self.launcher[-2 if self.runner == "django" else -1]
+            start = [posixpath.normpath(program)] if program.endswith(".py") else ["-m", "django"]
+            launcher = ["python3", *start, *["test"] * (self.runner == "django")]
+        takes_modules = self.runner != "pytest" or "--pyargs" in self.arguments
+        kept: list[str] = []
+        for words in self._grouped():
+            name = words[0].partition("=")[0]
+            if any("$" in word or "{" in word for word in words):
+                continue
+            if not _is_target(words):
+                kept += words if self._keeps(name) or words == ["discover"] else ()
+            elif exists(words[0]) or (takes_modules and re.fullmatch(r"[A-Za-z_][\w.]*", name)):
+                kept.append(posixpath.normpath(words[0]))
+        return Invocation(self.runner, launcher, kept, self.variables)
+
+    def narrowed(self, files: Sequence[str]) -> Self | None:
+        if self.runner == "pytest":
+            paths = (f"./{file}" if file.startswith(("-", "@")) else file for file in files)
+            # A part of the tests cannot reach the whole suite's threshold.
+            no_cov = ["--no-cov"] * any(word.startswith("--cov") for word in self.arguments)
+            return self.without_targets().adding(*no_cov, *paths)
+        names = {posixpath.basename(file) for file in files}
+        discovers = self.runner == "django" or "discover" in self.arguments or not self.targets
+        if self.runner == "script" or not discovers:
+            return None
+        modules = [file.removesuffix(".py").replace("/", ".") for file in files]
+        importable = all(part.isidentifier() for module in modules for part in module.split("."))
+        if len(names) == 1 and importable and len(self.targets) < 2:
+            start = [] if self.runner == "django" or "discover" in self.arguments else ["discover"]
+            return replace(self, arguments=[*start, *self.arguments, "-p", *names])
+        # From another folder, the modules would be imported under other names.
+        elsewhere = "/" in self.launcher[-2] or any(map(_DISCOVERY_OPTIONS.match, self.arguments))
+        if elsewhere or self.targets or not importable or "-p" in self.arguments:
+            return None
+        return replace(self, arguments=[w for w in self.arguments if w != "discover"] + modules)
+
+    def _keeps(self, option: str) -> bool:
+        if self.runner == "unittest":
+            return option in ("-p", "--pattern") or bool(_DISCOVERY_OPTIONS.fullmatch(option))
+        return bool(_KEPT_FLAGS.fullmatch(option) or _KEPT_OPTIONS.fullmatch(option))
+
+    def _grouped(self) -> Iterator[list[str]]:
+        """Each option with its value."""
+        waiting = list(reversed(self.arguments))
+        while waiting:
+            word = waiting.pop()
+            has_value = (
+                _KEPT_OPTIONS.fullmatch(word)
+                or _OTHER_OPTIONS.fullmatch(word)
+                or (self.runner == "unittest" and _DISCOVERY_OPTIONS.fullmatch(word))
+                or (self.runner == "django" and word == "-v")
+            )
+            follows = has_value and waiting and not waiting[-1].startswith("-")
+            yield [word, waiting.pop()] if follows else [word]
+
+
+PYTEST = Invocation("pytest", ("python3", "-m", "pytest", "-q"))
+UNITTEST = Invocation("unittest", ("python3", "-m", "unittest"))
+
+
+def invocation(command: list[str]) -> Invocation | None:
+    """None unless the words of this simple command start a runner."""
+    variables, words = split_assignments(command)
+    names = list(map(posixpath.basename, words))
+    for at, name in enumerate(names):
+        before, after = names[at - 1] if at else "", names[at + 1 : at + 2]
+        if name in _NOT_RUNNING:
+            break
+        if name in ("pytest", "py.test") and before not in ("--with", "--group", "--extra"):
+            return Invocation("pytest", words[: at + 1], words[at + 1 :], variables)
+        if (before, name) == ("-m", "unittest"):
+            return Invocation("unittest", words[: at + 1], words[at + 1 :], variables)
+        if name in ("manage.py", "django-admin", "django") and after == ["test"]:
+            return Invocation("django", words[: at + 2], words[at + 2 :], variables)
+        if _SCRIPT.fullmatch(name):
+            return Invocation("script", words[: at + 1], words[at + 1 :], variables)
+        if not _LAUNCHER.fullmatch(names[0]):
+            break
+    return None
+
+
+def whole_invocation(script: str) -> Invocation | None:
+    """None if the script does anything else, or needs the shell to work out a word."""
+    if _SHELL_SYNTAX.search(_QUOTED.sub("", script.strip())):
+        return None
+    try:
+        return invocation(shlex.split(script))
+    except ValueError:
+        return None
+
+
+def _is_target(words: list[str]) -> bool:
+    return not words[0].startswith("-") and words[0] != "discover"
