@@ -14,6 +14,9 @@ Verdict = Literal["approved", "needs_changes"]
 DRAFT_PREFIX = "[Draft]"
 """Starts the title of a draft pull request in a repository that does not support drafts."""
 
+TASK_TRAILER = "Cloud-Agents-Task"
+"""The trailer of each commit that the Coder makes."""
+
 _VERDICT = re.compile(r"<!-- cloud-agents verdict: (approved|needs_changes) -->")
 
 

@@ -7,12 +7,15 @@ from typing import Protocol
 
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.records import (
+    BranchRules,
     Changes,
     Check,
     Comment,
+    Comparison,
     InlineComment,
     Issue,
     Listing,
+    MergeMethod,
     PullRequest,
     Remote,
     RepoPermissions,
@@ -35,6 +38,14 @@ class CommentsRefused(ForgeError):
 
 class MergeRefused(ForgeError):
     """The forge itself declined a merge: a conflict, a branch rule, or a head that moved."""
+
+
+class BaseMoved(MergeRefused):
+    def __init__(self, branch: str, actual: str, expected: str) -> None:
+        super().__init__(
+            f"{branch} is at {actual[:12]}, and the change was tested on {expected[:12]}; "
+            "test the merged tree first, as `run --merge` does"
+        )
 
 
 class Repository(Protocol):
@@ -61,6 +72,9 @@ class Repository(Protocol):
     async def find_pull_request(self, branch: str) -> PullRequest | None:
         """The open pull request from a branch of this repository."""
 
+    async def find_merged_pull_request(self, branch: str) -> PullRequest | None:
+        """The latest pull request from a branch of this repository, if it was merged."""
+
     async def propose(
         self, *, branch: str, base: str, title: str, body: str, draft: bool
     ) -> PullRequest:
@@ -71,7 +85,22 @@ class Repository(Protocol):
         """
 
     async def checks(self, sha: str) -> list[Check]:
-        """Check runs and commit statuses, the latest of each."""
+        """Check runs and commit statuses, the latest of each, and workflows that have not ended."""
+
+    @property
+    def sees_all_checks(self) -> bool:
+        """False once `checks` has had to leave out a kind that the credentials may not read."""
+
+    @property
+    def denied_check_permissions(self) -> Sequence[str]:
+        """The permissions that `checks` has turned out to lack."""
+
+    async def branch_rules(self, branch: str) -> BranchRules: ...
+
+    async def compare(self, pull: PullRequest) -> Comparison: ...
+
+    async def trusts_author(self, pull: PullRequest) -> bool:
+        """As for a comment."""
 
     async def reviews(self, number: int) -> list[Review]:
         """Oldest first."""
@@ -84,8 +113,15 @@ class Repository(Protocol):
     ) -> Review:
         """Review at `pull.head_sha`; as a comment review where we may not approve or block."""
 
-    async def merge(self, pull: PullRequest) -> None:
-        """Squash-merge exactly `pull.head_sha`, or raise `MergeRefused`."""
+    async def merge(
+        self, pull: PullRequest, method: MergeMethod = "squash", base_sha: str | None = None
+    ) -> None:
+        """Merge exactly `pull.head_sha`, into `base_sha` if given, or raise `MergeRefused`."""
+
+    async def enqueue(self, pull: PullRequest, base_sha: str | None = None) -> None:
+        """As `merge`, but add it to the merge queue, unless it is there."""
+
+    async def is_queued(self, pull: PullRequest) -> bool: ...
 
     async def changes(self, pull: PullRequest) -> Changes:
         """Consistent at one head: a newer one than `pull`'s if a push came in between."""

@@ -1,8 +1,11 @@
 """The data that a forge returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+MergeMethod = Literal["squash", "merge", "rebase"]
+MergeState = Literal["clean", "unstable", "blocked", "behind", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Issue:
     body: str
     open: bool
     url: str
+    reopened: bool = False
+    """It is open, and was closed before."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +53,56 @@ class PullRequest:
     from_fork: bool
     mergeable: bool | None
     """None while the forge is still computing it."""
+    merge_state: MergeState = "clean"
+    """`blocked` or `behind` by a branch rule. `unstable`: some check is pending or failing."""
     updated_at: float | None = None
     """Seconds since the epoch; no push is later. None on a forge that runs no checks."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    message: str
+    rewritten: bool
+    """Its committer is not its author, as after an amend or a rebase by someone else."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A pull request's head against its base branch as it is now."""
+
+    base_sha: str
+    merge_base: str
+    commits: Sequence[Commit]
+    """Those that the base lacks, oldest first."""
+
+
+@dataclass(kw_only=True)
+class BranchRules:
+    """What the forge requires of a merge into a branch."""
+
+    methods: list[MergeMethod] = field(default_factory=lambda: ["squash"])
+    """Those that are allowed, in the order that we prefer."""
+    queue: bool = False
+    required_checks: set[str] = field(default_factory=set)
+    up_to_date: bool = False
+    """The head must contain the base."""
+    approvals: int = 0
+    signatures: bool = False
+    other: set[str] = field(default_factory=set)
+    """Further requirements, in words."""
+    complete: bool = True
+    """False where the branch has protection that we may not read."""
+
+    @property
+    def requirements(self) -> list[str]:
+        """In words, what checks alone do not satisfy."""
+        approvals = f"{self.approvals} approving review{'s' * (self.approvals > 1)}"
+        return [
+            *([approvals] if self.approvals else []),
+            *(["signed commits"] if self.signatures else []),
+            *sorted(self.other),
+        ]
 
 
 @dataclass(frozen=True)

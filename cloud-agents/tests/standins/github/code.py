@@ -26,12 +26,13 @@ def compare(call, span):
     if not (start := git.merge_base(base, head)):
         raise Refusal(404, f"No common ancestor between {base} and {head}.")
     ahead, behind = int(start != head), int(start != base)
+    commits = git.ask("rev-list", "--reverse", f"{base}..{head}").split()
     return Response(
         shapes.links(f"{call.shapes.api}/compare/{span}", "diff html patch permalink")
         | {"base_commit": call.shapes.commit(base), "merge_base_commit": call.shapes.commit(start)}
         | {"status": [["identical", "behind"], ["ahead", "diverged"]][ahead][behind]}
-        | {"ahead_by": ahead, "behind_by": behind, "total_commits": ahead}
-        | {"commits": [call.shapes.commit(head)] * ahead}
+        | {"ahead_by": len(commits), "behind_by": behind, "total_commits": len(commits)}
+        | {"commits": [call.shapes.commit(sha) for sha in commits[-250:]]}
         | {"files": [call.shapes.file(entry) for entry in git.files(base, head)[:300]]}
     )
 
@@ -103,6 +104,21 @@ def list_check_runs(call, ref):
     return call.page(
         runs, call.shapes.check_run, lambda page: {"total_count": len(runs), "check_runs": page}
     )
+
+
+def list_workflow_runs(call):
+    sha = call.request.query.get("head_sha")
+    runs = [run for run in reversed(call.repo.workflow_runs) if sha in (None, run.sha)]
+    return call.page(
+        runs,
+        call.shapes.workflow_run,
+        lambda page: {"total_count": len(runs), "workflow_runs": page},
+    )
+
+
+def list_jobs(call, run_id):
+    jobs = [job for job in call.repo.checks if job.workflow and job.workflow.id == int(run_id)]
+    return call.page(jobs, call.shapes.job, lambda page: {"total_count": len(jobs), "jobs": page})
 
 
 def get_status(call, ref):

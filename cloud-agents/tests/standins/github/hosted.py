@@ -42,6 +42,31 @@ class Check:
     summary: str
     status: bool
     """A commit status, not a check run."""
+    workflow: "WorkflowRun | None" = None
+    """Set for a job of Actions."""
+
+
+@dataclass
+class WorkflowRun:
+    id: int
+    sha: str
+    name: str
+    conclusion: str | None
+    """None until its last job has ended."""
+
+
+@dataclass(frozen=True)
+class Protection:
+    """A branch's ruleset or, if `classic`, its branch protection rule."""
+
+    classic: bool = False
+    approvals: int = 0
+    checks: tuple = ()
+    strict: bool = False
+    signatures: bool = False
+    linear: bool = False
+    queue: bool = False
+    methods: tuple = ("merge", "squash", "rebase")
 
 
 @dataclass(kw_only=True)
@@ -53,6 +78,12 @@ class Issue:
     state: str = "open"
     comments: list = field(default_factory=list)
     updated_at: float = field(default_factory=time.time)
+    reopened = False
+
+    def __setattr__(self, name, value):
+        if name == "state" and value != self.state:
+            self.reopened = value == "open"
+        super().__setattr__(name, value)
 
 
 @dataclass(kw_only=True)
@@ -70,6 +101,9 @@ class Pull(Issue):
     review_comments: list = field(default_factory=list)
     unknown_reads: int = 1
     """For how many more reads `mergeable` is null."""
+    queued: bool = False
+    """The test plays the queue: it calls `Repo.squash`, or sets this to False."""
+    merge_request: dict | None = None
 
 
 class Repo:
@@ -86,7 +120,16 @@ class Repo:
         self.listed_entries = 100_000
         self.merge_rule = None
         """The message of a branch rule that forbids merging."""
+        self.merge_methods = {"squash"}
+        self.has_rulesets = True
+        self.protections, self.workflow_runs = {}, []
         self._forks = set()
+
+    def protect(self, branch, **rules):
+        self.protections[branch] = Protection(**rules)
+
+    def protection(self, branch):
+        return self.protections.get(branch, Protection())
 
     def _ref(self, branch):
         return f"refs/{'forks' if branch in self._forks else 'heads'}/{branch}"
@@ -173,22 +216,34 @@ class Repo:
         pull.review_comments.append(comment)
         return comment
 
-    def add_check(self, ref, name, conclusion="success", summary="", status=False):
+    def add_check(self, ref, name, conclusion="success", summary="", status=False, workflow=None):
         """On a commit or a branch's head. Set the result's `conclusion` later to finish it."""
-        check = Check(next(self._ids), self.head(ref) or ref, name, conclusion, summary, status)
+        sha = self.head(ref) or ref
+        check = Check(next(self._ids), sha, name, conclusion, summary, status, workflow)
         self.checks.append(check)
         return check
+
+    def add_workflow_run(self, ref, name, conclusion=None):
+        run = WorkflowRun(next(self._ids), self.head(ref) or ref, name, conclusion)
+        self.workflow_runs.append(run)
+        return run
 
     def merged_tree(self, pull):
         return self.git.merged_tree(self.head(pull.base), pull.head_sha)
 
     def squash(self, pull):
+        self.merge(pull, "squash")
+
+    def merge(self, pull, method):
+        """A rebase leaves the right files, but in one commit."""
         with self.lock:
             base, message = self.head(pull.base), f"{pull.title} (#{pull.number})"
-            commit = self.git.run("commit-tree", self.merged_tree(pull), "-p", base, "-m", message)
+            parents = ["-p", base, *(["-p", pull.head_sha] if method == "merge" else [])]
+            commit = self.git.run("commit-tree", self.merged_tree(pull), *parents, "-m", message)
             pull.merge_commit = commit.decode().strip()
             self.git.set_ref(self._ref(pull.base), pull.merge_commit)
             pull.merged, pull.state, pull.updated_at = True, "closed", time.time()
+            pull.queued = False
             for number in CLOSES.findall(pull.body or ""):
                 if pull.base == self.default_branch and int(number) in self.issues:
                     self.issues[int(number)].state = "closed"

@@ -3,6 +3,7 @@
 import re
 import time
 
+from standins.github import rules
 from standins.github.calls import Refusal, found, invalid
 from standins.loopback import Response
 
@@ -92,7 +93,8 @@ def get_pull(call, number):
         pull.unknown_reads -= 1
     elif pull.state == "open":
         mergeable = bool(call.repo.merged_tree(pull))
-    return Response(call.shapes.pull(pull, mergeable))
+    state = rules.merge_state(call.repo, pull) if mergeable else None
+    return Response(call.shapes.pull(pull, mergeable, state))
 
 
 def get_diff(call, pull):
@@ -126,11 +128,11 @@ def merge(call, number):
         raise Refusal(405, "Pull Request is not mergeable")
     if fields.get("sha", pull.head_sha) != pull.head_sha:
         raise Refusal(409, "Head branch was modified. Review and try the merge again.")
-    if fields.get("merge_method") != "squash":
-        raise Refusal(405, "Merge commits are not allowed on this repository.")
+    method = fields.get("merge_method", "merge")
+    rules.enforce(call, pull, method)
     if call.repo.merge_rule:
         raise Refusal(405, call.repo.merge_rule)
-    call.repo.squash(pull)
+    call.repo.merge(pull, method)
     message = "Pull Request successfully merged"
     return Response({"sha": pull.merge_commit, "merged": True, "message": message})
 
@@ -183,6 +185,8 @@ def graphql(call):
     query, variables = call.request.json["query"], call.request.json.get("variables")
     if re.search(r"viewer\s*{\s*login", query):
         return Response({"data": {"viewer": {"login": call.account.login}}})
+    if re.search(r"\brepository\(", query):
+        return Response({"data": {"repository": rules.query_repository(call, query, variables)}})
     mutation = re.search("convertPullRequestToDraft|markPullRequestReadyForReview", query)[0]
     _, repo_id, number = variables["id"].split("_")
     repo, draft = call.github.repo_by_id(repo_id), mutation.endswith("Draft")

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from standins.github import accounts, code, pulls
+from standins.github import accounts, code, pulls, rules
 from standins.github.calls import Refusal
 
 REPO = "/repos/{owner}/{repo}"
@@ -22,6 +22,13 @@ ROUTES = [
     ("PATCH", PULL, "pull_requests:write", pulls.update_pull),
     ("GET", PULL + "/files", "pull_requests:read", pulls.list_files),
     ("PUT", PULL + "/merge", "contents:write", pulls.merge),
+    ("PUT", PULL + "/merge-async", "contents:write", rules.merge_async),
+    ("GET", PULL + "/merge-async/{uuid}", "contents:write", rules.get_merge_result),
+    ("GET", REPO + "/rules/branches/{branch}", "metadata:read", rules.list_rules),
+    ("GET", REPO + "/branches/{branch}", "contents:read", rules.get_branch),
+    ("GET", REPO + "/branches/{branch}/protection", "administration:read", rules.get_protection),
+    ("GET", REPO + "/actions/runs", "actions:read", code.list_workflow_runs),
+    ("GET", REPO + "/actions/runs/{run_id}/jobs", "actions:read", code.list_jobs),
     ("GET", PULL + "/reviews", "pull_requests:read", pulls.list_reviews),
     ("POST", PULL + "/reviews", "pull_requests:write", pulls.add_review),
     ("GET", PULL + "/comments", "pull_requests:read", pulls.list_review_comments),

@@ -15,6 +15,12 @@ releases ssh stargazers statuses subscribers subscription svn tags teams trees"
 REPO_COUNTS = "forks forks_count network_count open_issues open_issues_count size \
 stargazers_count subscribers_count watchers watchers_count"
 REPO_FLAGS = "archived disabled has_discussions has_downloads has_pages has_projects has_wiki"
+METHOD_SETTINGS = {
+    "merge": "allow_merge_commit",
+    "rebase": "allow_rebase_merge",
+    "squash": "allow_squash_merge",
+}
+RUN_LINKS = "artifacts cancel check_suite html jobs logs rerun workflow"
 
 
 def timestamp(seconds):
@@ -95,6 +101,7 @@ class Shapes:
             | {"clone_url": f"{self.root}/{owner}/{name}.git"}
             | {"default_branch": self.repo.default_branch, "private": self.repo.private}
             | {"fork": fork, "has_issues": True, "pushed_at": LONG_AGO, **CREATED}
+            | {key: method in self.repo.merge_methods for method, key in METHOD_SETTINGS.items()}
         )
 
     def by(self, login):
@@ -122,7 +129,7 @@ class Shapes:
             identity("I", item.number)
             | self._item(item, "pull" if is_pull else "issues")
             | links(f"{self.api}/issues/{item.number}", "comments events labels")
-            | {"repository_url": self.api}
+            | {"repository_url": self.api, "state_reason": "reopened" if item.reopened else None}
             | ({"pull_request": about_pull} if is_pull else {})
         )
 
@@ -146,9 +153,9 @@ class Shapes:
             | {"merged_at": timestamp(pull.updated_at) if pull.merged else None}
         )
 
-    def pull(self, pull, mergeable=None):
+    def pull(self, pull, mergeable=None, state=None):
         files = self.repo.git.files(pull.base_sha, pull.head_sha)
-        state = {None: "unknown", True: "clean", False: "dirty"}[mergeable]
+        state = state or {None: "unknown", False: "dirty"}[mergeable]
         return (
             self.listed_pull(pull)
             | {key: sum(file[key] for file in files) for key in ("additions", "deletions")}
@@ -201,6 +208,31 @@ class Shapes:
             | {"output": output | {"annotations_count": 0, "annotations_url": url}}
         )
 
+    def workflow_run(self, run):
+        return (
+            identity("WFR", run.id)
+            | links(f"{self.api}/actions/runs/{run.id}", RUN_LINKS)
+            | each("repository head_repository", self.repository())
+            | each("name display_title", run.name)
+            | {"workflow_id": zlib.crc32(run.name.encode()), "event": "pull_request"}
+            | {"path": f".github/workflows/{run.name}.yml", "run_number": run.id}
+            | {"head_sha": run.sha, "head_branch": None, "head_commit": None, "pull_requests": []}
+            | {"status": "completed" if run.conclusion else "in_progress"}
+            | {"conclusion": run.conclusion, **CREATED}
+        )
+
+    def job(self, check):
+        return (
+            identity("CR", check.id)
+            | links(f"{self.api}/actions/jobs/{check.id}", "check_run html run")
+            | each("runner_id runner_name runner_group_id runner_group_name", None)
+            | each("completed_at head_branch", None)
+            | each("created_at started_at", LONG_AGO)
+            | {"run_id": check.workflow.id, "workflow_name": check.workflow.name, "labels": []}
+            | {"name": check.name, "head_sha": check.sha, "conclusion": check.conclusion}
+            | {"status": "completed" if check.conclusion else "in_progress"}
+        )
+
     def status(self, check):
         return (
             identity("SC", check.id)
@@ -211,12 +243,14 @@ class Shapes:
 
     def commit(self, sha):
         url = f"{self.api}/commits/{sha}"
-        inner = {"url": url, "message": "", "comment_count": 0, "tree": {"sha": sha, "url": url}}
-        nobody = each("author committer", None)
+        about = self.repo.git.ask("log", "-1", "--format=%ae%n%ce%n%B", sha)
+        author, committer, message = about.split("\n", 2)
+        inner = {"url": url, "message": message.rstrip(), "tree": {"sha": sha, "url": url}}
+        inner |= {"author": {"email": author}, "committer": {"email": committer}}
         return (
             links(url, "comments html")
-            | {"sha": sha, "node_id": f"C_{sha}", "commit": inner | nobody, "parents": []}
-            | nobody
+            | {"sha": sha, "node_id": f"C_{sha}", "commit": inner | {"comment_count": 0}}
+            | {"parents": [], **each("author committer", None)}
         )
 
     def file(self, entry):

@@ -23,8 +23,9 @@ T = TypeVar("T")
 class RequestRejected(ForgeError):
     """A 4xx: the request had no effect."""
 
-    def __init__(self, message: str, status: int) -> None:
+    def __init__(self, message: str, status: int, body: Any = None) -> None:
         super().__init__(message)
+        self.body = body
         self.status = status
 
 
@@ -230,7 +231,7 @@ class GitHubApi:
                 )
             case _:
                 message = summary
-        return RequestRejected(message, response.status)
+        return RequestRejected(message, response.status, response.json)
 
 
 def _rate_limit_wait(response: ApiResponse) -> float | None:

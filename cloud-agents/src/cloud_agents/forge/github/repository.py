@@ -10,24 +10,29 @@ from urllib.parse import quote
 
 from cloud_agents.forge.github import responses
 from cloud_agents.forge.github.api import GitHubApi, RequestRejected, ResourceNotFound
+from cloud_agents.forge.github.checks import CheckReader
 from cloud_agents.forge.github.credentials import TokenCache, credentials_for
+from cloud_agents.forge.github.merging import Merger
 from cloud_agents.forge.github.responses import AuthorTrust
+from cloud_agents.forge.github.rules import read_branch_rules
 from cloud_agents.forge.github.transport import accepts_push, download_snapshot
 from cloud_agents.forge.markers import comment_marker, draft_title
 from cloud_agents.forge.protocol import (
     CommentsRefused,
     ForgeError,
-    MergeRefused,
     NotFound,
     require_allowed,
 )
 from cloud_agents.forge.records import (
+    BranchRules,
     Changes,
     Check,
     Comment,
+    Comparison,
     InlineComment,
     Issue,
     Listing,
+    MergeMethod,
     PullRequest,
     Remote,
     RepoPermissions,
@@ -94,6 +99,8 @@ class GitHubRepository:
         self._path = f"/repos/{self.name}"
         self._trust = AuthorTrust(api, self.name, trusted_accounts)
         self._branch_pulls = _BranchPulls(api, self.name)
+        self._checks = CheckReader(api, self.name)
+        self._merger = Merger(api, self.name)
 
     async def remote(self) -> Remote:
         token = await self._api.credentials.token()
@@ -160,6 +167,10 @@ class GitHubRepository:
         response = await self._branch_pulls.find(branch)
         return responses.pull_request(response) if response else None
 
+    async def find_merged_pull_request(self, branch: str) -> PullRequest | None:
+        response = await self._branch_pulls.find(branch, state="all")
+        return responses.pull_request(response) if response and response["merged_at"] else None
+
     async def propose(
         self, *, branch: str, base: str, title: str, body: str, draft: bool
     ) -> PullRequest:
@@ -168,12 +179,24 @@ class GitHubRepository:
         )
 
     async def checks(self, sha: str) -> list[Check]:
-        commit = f"{self._path}/commits/{sha}"
-        runs = await self._api.pages(f"{commit}/check-runs", needs="Checks: read", key="check_runs")
-        statuses = await self._api.pages(
-            f"{commit}/status", needs="Commit statuses: read", key="statuses"
-        )
-        return [*responses.check_runs(runs), *map(responses.commit_status, statuses)]
+        return await self._checks.read(sha)
+
+    @property
+    def sees_all_checks(self) -> bool:
+        return self._checks.sees_all
+
+    @property
+    def denied_check_permissions(self) -> Sequence[str]:
+        return self._checks.denied
+
+    async def branch_rules(self, branch: str) -> BranchRules:
+        return await read_branch_rules(self._api, self._metadata, branch)
+
+    async def compare(self, pull: PullRequest) -> Comparison:
+        return await self._merger.compare(pull)
+
+    async def trusts_author(self, pull: PullRequest) -> bool:
+        return await self._trust.trusts({"user": {"login": pull.author}}, capped=False)
 
     async def reviews(self, number: int) -> list[Review]:
         return [
@@ -221,24 +244,16 @@ class GitHubRepository:
         posted = await find() or await submit("APPROVE" if approve else "REQUEST_CHANGES")
         return responses.review(posted, trusted=True)
 
-    async def merge(self, pull: PullRequest) -> None:
-        path = f"{self._path}/pulls/{pull.number}/merge"
-        squash = {"merge_method": "squash", "sha": pull.head_sha}
+    async def merge(
+        self, pull: PullRequest, method: MergeMethod = "squash", base_sha: str | None = None
+    ) -> None:
+        await self._merger.merge(pull, method, base_sha)
 
-        async def merged() -> bool:
-            return (await self.pull_request(pull.number)).state == "merged"
+    async def enqueue(self, pull: PullRequest, base_sha: str | None = None) -> None:
+        await self._merger.enqueue(pull, base_sha)
 
-        for failures in range(_MAX_ATTEMPTS):
-            try:
-                await self._api.send_once("PUT", path, squash, needs="Contents: write", find=merged)
-                return
-            except RequestRejected as error:
-                if await merged():
-                    return
-                base_moved = "Base branch was modified" in str(error)  # by another merge
-                if not base_moved or failures == _MAX_ATTEMPTS - 1:
-                    raise MergeRefused(str(error)) from error
-            await self._api.pause(failures)
+    async def is_queued(self, pull: PullRequest) -> bool:
+        return await self._merger.is_queued(pull)
 
     async def changes(self, pull: PullRequest) -> Changes:
         """A comparison names both commits, so no push can disturb it, but it lists 300 files.
@@ -308,9 +323,10 @@ class _BranchPulls:
         self._owner = repo_name.partition("/")[0]
         self._path = f"/repos/{repo_name}/pulls"
 
-    async def find(self, branch: str) -> Any:
+    async def find(self, branch: str, state: str = "open") -> Any:
+        """GitHub lists the newest first."""
         pulls = await self._api.pages(
-            self._path, needs="Pull requests: read", state="open", head=f"{self._owner}:{branch}"
+            self._path, needs="Pull requests: read", state=state, head=f"{self._owner}:{branch}"
         )
         for pull in pulls:
             # The owner may have a fork with a branch of the same name.

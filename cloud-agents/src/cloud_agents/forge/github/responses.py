@@ -6,7 +6,16 @@ from datetime import datetime
 from typing import Any, Literal
 
 from cloud_agents.forge.github.api import GitHubApi, RequestRejected
-from cloud_agents.forge.records import ChangedFile, Check, Comment, Issue, PullRequest, Review
+from cloud_agents.forge.records import (
+    ChangedFile,
+    Comment,
+    Commit,
+    Comparison,
+    Issue,
+    MergeState,
+    PullRequest,
+    Review,
+)
 
 _FILE_STATUS: dict[str, Literal["added", "modified", "removed", "renamed"]] = {
     "added": "added",
@@ -14,7 +23,14 @@ _FILE_STATUS: dict[str, Literal["added", "modified", "removed", "renamed"]] = {
     "removed": "removed",
     "renamed": "renamed",
 }
-_MAX_SUMMARY = 4000
+# Drafts and conflicts have fields of their own. A state that we do not know counts as blocked.
+_MERGE_STATES: dict[str, MergeState] = {
+    "clean": "clean",
+    "has_hooks": "clean",
+    "unstable": "unstable",
+    "behind": "behind",
+    "unknown": "unknown",
+}
 # A private member of an organisation looks like an outsider, so outsiders are looked up too.
 # The cap keeps a popular issue from using up the rate limit.
 _MAX_OUTSIDER_LOOKUPS = 30
@@ -34,6 +50,7 @@ def issue(response: Any) -> Issue:
         response.get("body") or "",
         is_open,
         response["html_url"],
+        reopened=is_open and response.get("state_reason") == "reopened",
     )
 
 
@@ -54,6 +71,7 @@ def pull_request(response: Any) -> PullRequest:
         # A fork that was deleted leaves no `repo`.
         from_fork=not head["repo"] or head["repo"]["id"] != base["repo"]["id"],
         mergeable=response.get("mergeable"),
+        merge_state=_MERGE_STATES.get(response.get("mergeable_state", "unknown"), "blocked"),
         updated_at=datetime.fromisoformat(response["updated_at"]).timestamp(),
     )
 
@@ -88,29 +106,13 @@ def changed_file(response: Any) -> ChangedFile:
     )
 
 
-def check_runs(runs: Sequence[Any]) -> list[Check]:
-    """Two workflows may each have a job of one name, so only cancelled runs are superseded."""
-    newest = {run["name"]: run for run in sorted(runs, key=lambda run: run["id"])}
-    return [
-        _check_run(run)
-        for run in runs
-        if run["conclusion"] not in ("cancelled", "stale") or run is newest[run["name"]]
-    ]
-
-
-def _check_run(run: Any) -> Check:
-    if run["status"] != "completed":
-        return Check(run["name"], "pending")
-    summary = "\n".join(filter(None, map(run["output"].get, ("title", "summary", "text"))))
-    passed = run["conclusion"] in ("success", "neutral", "skipped")
-    return Check(run["name"], "passed" if passed else "failed", summary[:_MAX_SUMMARY])
-
-
-def commit_status(status: Any) -> Check:
-    name, summary = status["context"], status["description"] or ""
-    if status["state"] == "pending":
-        return Check(name, "pending", summary)
-    return Check(name, "passed" if status["state"] == "success" else "failed", summary)
+def comparison(response: Any) -> Comparison:
+    commits = []
+    for each in response["commits"]:
+        commit = each["commit"]
+        author, committer = ((commit[role] or {}).get("email") for role in ("author", "committer"))
+        commits.append(Commit(each["sha"], commit["message"], rewritten=author != committer))
+    return Comparison(response["base_commit"]["sha"], response["merge_base_commit"]["sha"], commits)
 
 
 class AuthorTrust:

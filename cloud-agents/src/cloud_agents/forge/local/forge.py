@@ -10,14 +10,17 @@ from cloud_agents.forge.git import Git, GitError
 from cloud_agents.forge.local import history
 from cloud_agents.forge.local.pulls import ACCOUNT, BRANCHES, LocalPulls, pull_of
 from cloud_agents.forge.local.store import ItemStore, StoredComment, StoredItem, StoredReview
-from cloud_agents.forge.protocol import ForgeError, NotFound, require_allowed
+from cloud_agents.forge.protocol import ForgeError, MergeRefused, NotFound, require_allowed
 from cloud_agents.forge.records import (
+    BranchRules,
     Changes,
     Check,
     Comment,
+    Comparison,
     InlineComment,
     Issue,
     Listing,
+    MergeMethod,
     PullRequest,
     Remote,
     RepoPermissions,
@@ -62,6 +65,9 @@ class LocalForge:
 
 class LocalRepository:
     """Whoever can write the repository's refs has write access, so every post is trusted."""
+
+    sees_all_checks = True
+    denied_check_permissions = ()
 
     def __init__(
         self, name: str, path: Path | str, non_default_prefixes: tuple[str, ...] = ()
@@ -136,6 +142,10 @@ class LocalRepository:
     async def find_pull_request(self, branch: str) -> PullRequest | None:
         return await self._pulls.find(BRANCHES + branch)
 
+    async def find_merged_pull_request(self, branch: str) -> PullRequest | None:
+        pull = await self._pulls.latest(BRANCHES + branch)
+        return pull if pull and pull.state == "merged" else None
+
     async def pull_request_for(self, head: str, base: str) -> PullRequest:
         """The pull request between two revisions, open or merged, or else opened now."""
         await self.require_git()
@@ -149,6 +159,15 @@ class LocalRepository:
     async def checks(self, sha: str) -> list[Check]:
         """Plain git runs none."""
         return []
+
+    async def branch_rules(self, branch: str) -> BranchRules:
+        return BranchRules()
+
+    async def compare(self, pull: PullRequest) -> Comparison:
+        return await history.compare(self._git, pull.base_sha, pull.head_sha)
+
+    async def trusts_author(self, pull: PullRequest) -> bool:
+        return True
 
     async def reviews(self, number: int) -> list[Review]:
         reviews = pull_of(await self._store.get(number)).reviews
@@ -180,11 +199,20 @@ class LocalRepository:
         )
         return approved if review.approve else replace(approved, state="changes_requested")
 
-    async def merge(self, pull: PullRequest) -> None:
-        await self._pulls.merge(pull.number, pull.head_sha)
+    async def merge(
+        self, pull: PullRequest, method: MergeMethod = "squash", base_sha: str | None = None
+    ) -> None:
+        """Always a squash, the one method that `branch_rules` allows."""
+        await self._pulls.merge(pull.number, pull.head_sha, base_sha)
         for number in _CLOSES.findall(pull.body):
             with suppress(ForgeError):  # as on GitHub, a wrong number does not undo the merge
                 await self.close_issue(int(number))
+
+    async def enqueue(self, pull: PullRequest, base_sha: str | None = None) -> None:
+        raise MergeRefused("a local repository has no merge queue")
+
+    async def is_queued(self, pull: PullRequest) -> bool:
+        return False
 
     async def changes(self, pull: PullRequest) -> Changes:
         return await history.changes(self._git, pull.base_sha, pull.head_sha)

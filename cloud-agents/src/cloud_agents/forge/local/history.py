@@ -5,7 +5,8 @@ from typing import Literal
 
 from cloud_agents.forge.git import Git, GitError
 from cloud_agents.forge.protocol import ForgeError, NotFound
-from cloud_agents.forge.records import ChangedFile, Changes, Listing, Snapshot
+from cloud_agents.forge.records import ChangedFile, Changes, Commit, Comparison, Listing, Snapshot
+from cloud_agents.forge.trees import merge_base
 
 _STATUS: dict[str, Literal["added", "removed", "renamed"]] = {
     "A": "added",
@@ -27,18 +28,20 @@ async def resolve(git: Git, revision: str) -> str | None:
         return None
 
 
-async def merge_base(git: Git, one: str, other: str) -> str | None:
-    try:
-        return await git.text("merge-base", one, other)
-    except GitError as error:
-        if error.exit_code != 1:
-            raise
-        return None
-
-
 async def contains(git: Git, tip: str, commit: str) -> bool:
     """False too for a commit that git has pruned."""
     return bool(await resolve(git, commit)) and await merge_base(git, tip, commit) == commit
+
+
+async def compare(git: Git, base: str, head: str) -> Comparison:
+    log = await git.text(
+        "log", "-z", "--topo-order", "--reverse", "--format=%H%n%ae%n%ce%n%B", f"{base}..{head}"
+    )
+    commits = []
+    for entry in log.split("\0")[:-1]:
+        sha, author, committer, message = entry.split("\n", 3)
+        commits.append(Commit(sha, message, rewritten=author != committer))
+    return Comparison(base, await merge_base(git, base, head) or base, commits)
 
 
 async def changes(git: Git, base: str, head: str) -> Changes:

@@ -9,16 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from cloud_agents.forge.git import Git, GitError
-from cloud_agents.forge.local.history import contains, merge_base, resolve
+from cloud_agents.forge.local.history import contains, resolve
 from cloud_agents.forge.local.store import ItemStore, Squash, StoredItem, StoredPull
-from cloud_agents.forge.protocol import MergeRefused, NotFound
+from cloud_agents.forge.protocol import BaseMoved, MergeRefused, NotFound
 from cloud_agents.forge.records import PullRequest
+from cloud_agents.forge.trees import merge_base, merged_tree
 
 ACCOUNT = "local"
 BRANCHES = "refs/heads/"
 
-_CONFLICT = 1
-_UNKNOWN_OPTION = 129
 _LOCK_WAIT_SECONDS = 60
 _LOCK_POLL_SECONDS = 0.05
 
@@ -46,6 +45,10 @@ class LocalPulls:
             if (pull := await self._describe(item)).state == "open":
                 return pull
         return None
+
+    async def latest(self, head: str) -> PullRequest | None:
+        items = [item for item in await self._store.all() if item.pull and item.pull.head == head]
+        return await self._describe(max(items, key=lambda item: item.number)) if items else None
 
     async def between(self, head: str, base: str) -> PullRequest:
         head, base = await self._full_name(head), await self._full_name(base)
@@ -80,11 +83,13 @@ class LocalPulls:
 
         return await self._describe(await self._store.change(item.number, update))
 
-    async def merge(self, number: int, head_sha: str) -> None:
+    async def merge(self, number: int, head_sha: str, base_sha: str | None) -> None:
         async with _merge_lock(self._git):
             item = await self._store.get(number)
             pull, base = await self._describe(item), pull_of(item).base
             if pull.state != "merged":
+                if base_sha and not pull.base_sha.startswith(base_sha):
+                    raise BaseMoved(pull.base_branch, pull.base_sha, base_sha)
                 squash = await self._squash(pull, base, head_sha)
                 await _advance_branch(self._git, base, pull.base_sha, squash.commit)
                 await self._record_merge(number, squash)
@@ -96,7 +101,7 @@ class LocalPulls:
             raise MergeRefused(f"its branch moved to {pull.head_sha[:7]} after it was checked")
         if not base.startswith(BRANCHES):
             raise MergeRefused(f"its base, {base}, is not a branch of this repository")
-        if not (tree := await _merged_tree(self._git, pull.base_sha, head_sha)):
+        if not (tree := await merged_tree(self._git, pull.base_sha, head_sha)):
             raise MergeRefused(f"it conflicts with {pull.base_branch}")
         name, email = (await self._git.text("log", "-1", "--format=%an%n%ae", head_sha)).split("\n")
         commit = await self._git.text(
@@ -159,7 +164,7 @@ class LocalPulls:
 
     async def _merges_cleanly(self, pull: PullRequest) -> bool:
         try:
-            return bool(await _merged_tree(self._git, pull.base_sha, pull.head_sha))
+            return bool(await merged_tree(self._git, pull.base_sha, pull.head_sha))
         except MergeRefused:  # git is too old: report that when merging, not when reading
             return True
 
@@ -204,22 +209,6 @@ async def _merge_lock(git: Git) -> AsyncIterator[None]:
         yield
     finally:
         os.close(folder)
-
-
-async def _merged_tree(git: Git, base: str, head: str) -> str | None:
-    """The files that a merge would leave, or None for a conflict."""
-    if not (start := await merge_base(git, base, head)):
-        return None
-    if start == base:
-        return f"{head}^{{tree}}"
-    try:
-        return await git.text("merge-tree", "--write-tree", "--no-messages", base, head)
-    except GitError as error:
-        if error.exit_code == _CONFLICT:
-            return None
-        if error.exit_code == _UNKNOWN_OPTION or "unknown rev --write-tree" in str(error):
-            raise MergeRefused("to merge into a branch that has moved needs git 2.38") from error
-        raise
 
 
 async def _advance_branch(git: Git, ref: str, old: str, new: str) -> None:

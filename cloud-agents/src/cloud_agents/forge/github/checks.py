@@ -1,0 +1,97 @@
+"""A commit's checks on GitHub, from whichever of three sources the token may read."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+from cloud_agents.forge.github.api import GitHubApi, RequestRejected
+from cloud_agents.forge.records import Check
+
+_CHECKS, _STATUSES, _ACTIONS = "Checks: read", "Commit statuses: read", "Actions: read"
+_MAX_SUMMARY = 4000
+
+
+class CheckReader:
+    """A fine-grained token cannot be given Checks, but it can read the jobs of Actions."""
+
+    def __init__(self, api: GitHubApi, repo_name: str) -> None:
+        self._api = api
+        self._path = f"/repos/{repo_name}"
+        self.denied: list[str] = []
+        """The permissions that a request has turned out to lack."""
+
+    @property
+    def sees_all(self) -> bool:
+        return _CHECKS not in self.denied and _STATUSES not in self.denied
+
+    async def read(self, sha: str) -> list[Check]:
+        commit = f"commits/{quote(sha, safe='')}"
+        # Workflows first: one that has ended by now has registered all of its jobs.
+        runs = await self._list("actions/runs", "workflow_runs", _ACTIONS, head_sha=sha)
+        workflows = _latest_workflow_runs(runs)
+        jobs = await self._list(f"{commit}/check-runs", "check_runs", _CHECKS)
+        if _CHECKS in self.denied:
+            for run in workflows:
+                jobs += await self._list(f"actions/runs/{run['id']}/jobs", "jobs", _ACTIONS)
+        statuses = await self._list(f"{commit}/status", "statuses", _STATUSES)
+        return [
+            *_check_runs(jobs),
+            *map(_commit_status, statuses),
+            *filter(None, map(_unregistered_jobs, workflows)),
+        ]
+
+    async def _list(self, path: str, key: str, needs: str, **query: Any) -> list[Any]:
+        if needs in self.denied:
+            return []
+        try:
+            return await self._api.pages(f"{self._path}/{path}", needs=needs, key=key, **query)
+        except RequestRejected as error:
+            actions_are_off = needs == _ACTIONS and error.status == 404
+            if error.status != 403 and not actions_are_off:
+                raise
+            self.denied.append(needs)
+            return []
+
+
+def _latest_workflow_runs(runs: Sequence[Any]) -> list[Any]:
+    by_age = sorted(runs, key=lambda run: run["id"])
+    return list({(run["workflow_id"], run["event"]): run for run in by_age}.values())
+
+
+def _unregistered_jobs(run: Any) -> Check | None:
+    """A job with `needs:` has no check until those before it end, so its workflow stands for it."""
+    name = f"workflow {run.get('name') or run['path']}"
+    if run["conclusion"] == "action_required":
+        return Check(f"{name} (a maintainer must approve its run)", "pending")
+    if run["status"] != "completed":
+        return Check(name, "pending")
+    if run["conclusion"] == "startup_failure":
+        return Check(name, "failed", "The workflow could not start.")
+    return None
+
+
+def _check_runs(runs: Sequence[Any]) -> list[Check]:
+    """Two workflows may each have a job of one name, so only cancelled runs are superseded."""
+    newest = {run["name"]: run for run in sorted(runs, key=lambda run: run["id"])}
+    return [
+        _check_run(run)
+        for run in runs
+        if run["conclusion"] not in ("cancelled", "stale") or run is newest[run["name"]]
+    ]
+
+
+def _check_run(run: Any) -> Check:
+    """A job of Actions has the same fields, except for `output`."""
+    if run["status"] != "completed":
+        return Check(run["name"], "pending")
+    output = run.get("output", {})
+    summary = "\n".join(filter(None, map(output.get, ("title", "summary", "text"))))
+    passed = run["conclusion"] in ("success", "neutral", "skipped")
+    return Check(run["name"], "passed" if passed else "failed", summary[:_MAX_SUMMARY])
+
+
+def _commit_status(status: Any) -> Check:
+    name, summary = status["context"], status["description"] or ""
+    if status["state"] == "pending":
+        return Check(name, "pending", summary)
+    return Check(name, "passed" if status["state"] == "success" else "failed", summary)
