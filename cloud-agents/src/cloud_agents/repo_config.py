@@ -80,7 +80,18 @@ class ReviewConfig(_Table):
     """Files that may hold what looks like a credential or a conflict."""
 
 
-_TABLES: dict[str, type[_Table]] = {"tests": TestsConfig, "review": ReviewConfig}
+class MergeConfig(_Table):
+    require_proof: bool | None = None
+    """Unset: `run --merge` needs a proof. True: so does every MERGE. False: neither does."""
+    require_review: bool = False
+    """Every MERGE needs a posted approval of the commit that it merges."""
+
+
+_TABLES: dict[str, type[_Table]] = {
+    "tests": TestsConfig,
+    "review": ReviewConfig,
+    "merge": MergeConfig,
+}
 
 
 class RepoConfig:
@@ -113,6 +124,13 @@ class RepoConfig:
     def review(self) -> ReviewConfig:
         return self._table("review", ReviewConfig)
 
+    @property
+    def merge(self) -> MergeConfig:
+        """An unknown table is an error here, since a misspelt one would drop a requirement."""
+        if self.unknown_table:
+            raise ConfigError(self.unknown_table)
+        return self._table("merge", MergeConfig)
+
     def _table(self, name: str, shape: type[Table]) -> Table:
         try:
             return shape.model_validate(self._document.get(name, {}))
@@ -128,6 +146,8 @@ def _reason(problem: ErrorDetails, table: str) -> str:
         "extra_forbidden": f"not a known key: use {_listed([*shape.model_fields], 'or')}",
         "missing": "is missing",
         "model_type": f"must be one table, headed [{table}]",
+        "bool_parsing": "must be true or false",
+        "bool_type": "must be true or false",
         "string_type": "must be text in quotes",
         "tuple_type": "must be a list in square brackets",
     }.get(problem["type"], problem["msg"].removeprefix("Value error, "))

@@ -52,7 +52,7 @@ async def test_it_merges_the_commit_it_checked_and_closes_the_issue(github, repo
     assert (repo.read("main", "app.py"), issue.state) == ("fixed\n", "closed")
     assert ["run-7" in comment.body for comment in issue.comments] == [True]
     assert context.detail["merge"]["checks"] == [{"name": "tests", "state": "passed"}]
-    assert (context.usage.calls, len(github.requests)) == (0, 10)
+    assert (context.usage.calls, len(github.requests)) == (0, 15)
 
 
 async def test_with_no_issue_it_only_merges(github, pull):
@@ -151,7 +151,7 @@ async def test_having_no_checks_does_not_block_the_merge(github, pull, age, grac
     pull.updated_at -= age
     result = await run(settings=Settings(merge_checks_grace_seconds=grace))
     assert result.merge_status == "merged"
-    assert (len(github.requests) == 10) is (age > 0)
+    assert (len(github.requests) == 15) is (age > 0)
 
 
 @pytest.mark.parametrize(

@@ -309,9 +309,9 @@ class MergeSettings(Group):
     """Merging"""
 
     merge_wait_seconds: NonNegativeFloat = 240
-    """How long a merge waits for pending checks, and for GitHub to look for conflicts."""
+    """How long a merge waits for checks, for GitHub to look for conflicts, and for its queue."""
     merge_checks_grace_seconds: NonNegativeFloat = 10
-    """How long a fresh push has to register a check, before it counts as having none."""
+    """How long after a push, or after the last pending check, another check has to register."""
 
 
 class ReviewerSettings(Group):

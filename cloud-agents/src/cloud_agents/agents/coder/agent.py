@@ -66,8 +66,7 @@ def build_coder(
         id="coder-merge-pr",
         name="Merge a pull request",
         description=(
-            "Squash-merges a pull request if nothing blocks it, then comments on its "
-            "issue and closes it."
+            "Merges a pull request if nothing blocks it, then comments on its issue and closes it."
         ),
         tags=("github", "merge", "pull-request"),
         examples=(

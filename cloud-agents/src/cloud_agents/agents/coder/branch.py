@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from cloud_agents.checkout.clone import Clone
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.git import GitError
+from cloud_agents.forge.markers import TASK_TRAILER
 from cloud_agents.forge.records import Remote
 
-_TRAILER = "Cloud-Agents-Task"
 _UNFINISHED = " unfinished"
 _RECENT_COMMITS = 50
 _ALL_COMMITS = 2**31 - 1
@@ -47,7 +47,7 @@ class Branch:
 
 
 def commit_message(title: str, description: str, trailer: TaskTrailer) -> str:
-    line = f"{_TRAILER}: {trailer.digest}{_UNFINISHED * trailer.unfinished}\n"
+    line = f"{TASK_TRAILER}: {trailer.digest}{_UNFINISHED * trailer.unfinished}\n"
     return "\n\n".join(filter(None, (title, description, line)))
 
 
@@ -132,7 +132,7 @@ async def _commits(clone: Clone, span: str) -> tuple[Commit, ...]:
     commits = []
     for entry in log.split("\0")[:-1]:
         tree, committer, message = entry.split("\n", 2)
-        text, has_trailer, task = message.rpartition(f"\n{_TRAILER}: ")
+        text, has_trailer, task = message.rpartition(f"\n{TASK_TRAILER}: ")
         title, _, description = text.partition("\n")
         digest, unfinished, _ = task.strip().partition(_UNFINISHED)
         trailer = (

@@ -11,6 +11,7 @@ from cloud_agents.agents.coder.attempt import attempt, propose_with_tools
 from cloud_agents.agents.coder.prepare import ChangeRequest, Services, prepare
 from cloud_agents.agents.coder.publish import publish
 from cloud_agents.agents.coder.pull_request_text import without_evidence
+from cloud_agents.agents.coder.resume import merged_result
 from cloud_agents.agents.coder.schemas import FixRequest, FixResult, ReviseRequest
 from cloud_agents.agents.coder.text_mode.propose import propose_in_text
 from cloud_agents.agents.coder.verify import Verifier
@@ -36,6 +37,8 @@ async def fix(request: FixRequest, context: TaskContext, services: Services) -> 
                 _verify_only_request(request, pull), repository, context, services
             )
         issue, comments = await _read_issue(request, repository)
+        if request.resume and (merged := await merged_result(repository, issue, request.branch)):
+            return merged
         if request.resume and not issue.open:
             raise AgentError(f"{issue.url} is closed: for more work, reopen it or file another")
         title, body = request.issue_title or issue.title, request.issue_body or issue.body
@@ -105,6 +108,7 @@ def _verify_only_request(request: FixRequest, pull: PullRequest) -> ChangeReques
         closes=None,
         title=pull.title,
         verify_only=True,
+        test_merge=request.test_merge,
     )
 
 

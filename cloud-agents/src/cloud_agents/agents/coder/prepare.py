@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from cloud_agents.agents.coder.branch import Branch, Commit, fetch_branch, was_merged
 from cloud_agents.agents.coder.recipe_proposal import RecipeProposer
+from cloud_agents.agents.coder.resume import with_target_merged
 from cloud_agents.agents.coder.schemas import FixDetail
 from cloud_agents.checkout.clone import Clone
 from cloud_agents.checkout.testbed import Testbed, open_testbed
@@ -53,6 +54,8 @@ class ChangeRequest:
     """Only what is wrong, for a model with a small context."""
     verify_only: bool = False
     """Test the branch as it is, without calling the model."""
+    test_merge: bool = False
+    """With `verify_only`: test the branch merged into its target."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +98,8 @@ async def prepare(
         branch = await fetch_branch(
             clone, remote, request.branch, request.target, history=request.issue_closed
         )
+        if request.test_merge:
+            branch = await with_target_merged(clone, branch)
         pushed = _already_pushed(request, branch, digest)
         if not request.has_pull and (
             (pushed and request.issue_closed) or await was_merged(clone, branch, digest)

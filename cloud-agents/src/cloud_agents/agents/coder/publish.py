@@ -1,9 +1,11 @@
 """Publish: commit, push, and open or update the pull request. FIX and REVISE write only here."""
 
 from cloud_agents.agents.coder.branch import TaskTrailer, commit_message, push
+from cloud_agents.agents.coder.documentation import documentation_only
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.agents.coder.pull_request_text import (
     as_title,
+    drafted_body,
     drafted_by_us,
     for_commit,
     new_body,
@@ -17,6 +19,7 @@ from cloud_agents.checkout.reports import TestRun
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.markers import DRAFT_PREFIX
 from cloud_agents.forge.records import PullRequest
+from cloud_agents.repo_config import CONFIG_FILE, ConfigError, RepoConfig
 from cloud_agents.text import clip, printable
 
 _DESCRIPTION_CHARS = 6000
@@ -41,20 +44,32 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
     remote = await repository.remote()
     is_ours = written_by_us(existing.body) if existing else not request.has_pull
     if issue and is_ours:
-        body = new_body(issue, description, change, commit)
+        body = new_body(issue, description, change, commit, task.base)
     elif existing:  # a revision, or a person's pull request, keeps its title and description
         title = existing.title.removeprefix(DRAFT_PREFIX).strip()
-        body = updated_body(existing.body, change, commit)
+        body = updated_body(existing.body, change, commit, task.base)
     else:
         raise AgentError(
             "the pull request was merged or closed while this task worked: nothing is pushed"
         )
 
+    draft = bool(change.draft_reasons) or _drafted_by_a_person(existing)
+    paths = changed_paths(await task.clone.files(task.base), await task.clone.files(change.tree))
+    proof_required = await _proof_required(task)
+
     await context.point_of_no_return()
     if commit != branch.tip:
+        if draft and existing and not _is_draft(existing):
+            # First, so that no failure can leave this commit in a pull request that looks ready.
+            await repository.propose(
+                branch=branch.name,
+                base=request.target,
+                title=existing.title,
+                body=drafted_body(existing.body),
+                draft=True,
+            )
         context.progress(f"Pushing {branch.name}")
         await push(task.clone, remote, branch, commit, repository.name)
-    draft = bool(change.draft_reasons) or _drafted_by_a_person(existing)
     pull = await repository.propose(
         branch=branch.name, base=request.target, title=title, body=redact(body), draft=draft
     )
@@ -72,7 +87,19 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
         proof=change.evidence.proof,
         preexisting_failures=len(change.evidence.preexisting_failures),
         draft=draft,
+        base_sha=task.base,
+        documentation_only=documentation_only(paths),
+        proof_required=proof_required,
     )
+
+
+async def _proof_required(task: PreparedTask) -> bool:
+    base_files = await task.clone.files(task.base)
+    [config] = await task.clone.read([base_files.get(CONFIG_FILE)])
+    try:
+        return RepoConfig(config or b"").merge.require_proof is not False
+    except ConfigError:  # MERGE reports it, and the finished work is not lost
+        return True
 
 
 async def _commit(task: PreparedTask, tree: str, message: str) -> str:
@@ -90,8 +117,10 @@ async def _commit(task: PreparedTask, tree: str, message: str) -> str:
 
 def _drafted_by_a_person(pull: PullRequest | None) -> bool:
     """The Coder never marks such a draft as ready."""
-    if pull is None or drafted_by_us(pull.body):
-        return False
+    return pull is not None and _is_draft(pull) and not drafted_by_us(pull.body)
+
+
+def _is_draft(pull: PullRequest) -> bool:
     return pull.draft or pull.title.startswith(DRAFT_PREFIX)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from cloud_agents.agents.coder.evidence import Evidence
+from cloud_agents.agents.coder.evidence_marker import DRAFTED, END, START, EvidenceMarker
 from cloud_agents.agents.coder.schemas import Proof
 from cloud_agents.agents.coder.verify import VerifiedChange
 from cloud_agents.forge.markers import DRAFT_PREFIX
@@ -17,9 +18,6 @@ _CLOSING = re.compile(
     re.IGNORECASE,
 )
 _SKIPS_CI = re.compile(r"\[((?:skip|no) ci|(?:ci|actions) skip|skip actions)\]", re.IGNORECASE)
-_START = "<!-- cloud-agents evidence -->"
-_DRAFTED = "<!-- cloud-agents draft -->"
-_END = "<!-- cloud-agents evidence ends -->"
 _TABLE_RULE = re.compile(r"^(?=[^|\n]*\|)(?=[^-\n]*-)[ \t>|:-]+$\n?", re.MULTILINE)
 _SHOWN_NAMES = 10
 _PROOFS: dict[Proof, str] = {
@@ -30,18 +28,24 @@ _PROOFS: dict[Proof, str] = {
 }
 
 
-def new_body(issue: int, description: str, change: VerifiedChange, commit: str) -> str:
+def new_body(issue: int, description: str, change: VerifiedChange, commit: str, base: str) -> str:
     """The model's words are quoted and come last, so that they cannot be taken for evidence."""
-    body = f"Fixes #{issue}\n\n{_evidence(change, commit)}"
+    body = f"Fixes #{issue}\n\n{_evidence(change, commit, base)}"
     if not description:
         return body
     quoted = inert(_TABLE_RULE.sub("", description)).strip().replace("\n", "\n> ")
     return f"{body}\n\n### The model's description (not checked)\n\n> {quoted}"
 
 
-def updated_body(body: str, change: VerifiedChange, commit: str) -> str:
+def updated_body(body: str, change: VerifiedChange, commit: str, base: str) -> str:
     """The same text, with the evidence of the new commit in place of the old."""
-    return _with_evidence(body, _evidence(change, commit))
+    return _with_evidence(body, _evidence(change, commit, base))
+
+
+def drafted_body(body: str) -> str:
+    """The same text and evidence, marked so that a later task may make the draft ready again."""
+    evidence = body.partition(START)[2].partition(END)[0].replace(DRAFTED, "").strip()
+    return _with_evidence(body, "\n\n".join(filter(None, (START, evidence, DRAFTED, END))))
 
 
 def without_evidence(body: str) -> str:
@@ -49,11 +53,11 @@ def without_evidence(body: str) -> str:
 
 
 def written_by_us(body: str) -> bool:
-    return body.partition(_START)[0].strip().removeprefix("Fixes #").isdigit()
+    return body.partition(START)[0].strip().removeprefix("Fixes #").isdigit()
 
 
 def drafted_by_us(body: str) -> bool:
-    return _DRAFTED in body
+    return DRAFTED in body
 
 
 def for_commit(text: str, own_issue: int | None = None) -> str:
@@ -73,20 +77,29 @@ def as_title(text: str, own_issue: int | None) -> str:
 
 
 def _with_evidence(body: str, evidence: str) -> str:
-    before, _, rest = body.partition(_START)
-    parts = (before, evidence, rest.partition(_END)[2])
+    before, _, rest = body.partition(START)
+    parts = (before, evidence, rest.partition(END)[2])
     return "\n\n".join(filter(None, map(str.strip, parts)))
 
 
-def _evidence(change: VerifiedChange, commit: str) -> str:
+def _evidence(change: VerifiedChange, commit: str, base: str) -> str:
     evidence = change.evidence
-    parts = [_START]
+    marker = EvidenceMarker(
+        commit=commit,
+        base=base,
+        test_status=evidence.status,
+        proof=evidence.proof,
+        preexisting_failures=len(evidence.preexisting_failures),
+        draft=bool(change.draft_reasons),
+    )
+    parts = [START, str(marker)]
     if change.draft_reasons:
         reasons = [_bullet(reason.text, reason.names) for reason in change.draft_reasons]
-        parts += [_DRAFTED, "### Why this is a draft", "\n".join(reasons)]
+        parts += [DRAFTED, "### Why this is a draft", "\n".join(reasons)]
     facts = [
         f"- Tests: **{evidence.status}**",
         f"- Proof: `{evidence.proof}`, {_PROOFS[evidence.proof]}",
+        f"- Tested on the base at {base[:12]}",
     ]
     for text, names in (
         ("Failed before, pass now", evidence.fail_to_pass),
@@ -94,7 +107,7 @@ def _evidence(change: VerifiedChange, commit: str) -> str:
     ):
         if names:
             facts.append(_bullet(text, names))
-    parts += [f"### Evidence, measured at {commit[:12]}", _table(evidence), "\n".join(facts), _END]
+    parts += [f"### Evidence, measured at {commit[:12]}", _table(evidence), "\n".join(facts), END]
     return "\n\n".join(filter(None, parts))
 
 

@@ -1,8 +1,12 @@
 """The Coder's inputs and results."""
 
+import re
+from difflib import get_close_matches
+from operator import not_
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import InitErrorDetails
 
 from cloud_agents.forge.references import Number, RepoName, Sha
 from cloud_agents.tasks.skill import Params
@@ -11,6 +15,13 @@ TestStatus = Literal["passed", "failed", "skipped"]
 Proof = Literal["fails_before_passes_after", "tests_pass_without_fix", "no_new_test", "not_run"]
 
 FIX_BRANCH_PREFIX = "fix/issue-"
+
+# What other APIs call MERGE's optional fields, in lower case and without punctuation.
+_SYNONYMS = {
+    "base_sha": re.compile(r".*base(sha|commit|oid|hash)(id|sha|hash)?"),
+    "head_sha": re.compile(r"(?!.*base)(.*(sha1?|commit|commitid|commithash|headoid|refoid|head))"),
+    "issue_number": re.compile(r"issue(id|no|nr|num)?"),
+}
 
 
 class FixRequest(Params):
@@ -25,7 +36,12 @@ class FixRequest(Params):
     strategy: str | None = None
     """Advice on how to go about the fix."""
     resume: bool = False
-    """Where the issue has an open pull request, only test that again. Refuses a closed issue."""
+    """Where the issue has an open pull request, only test that again. Refuses a closed issue,
+    unless its pull request was merged."""
+    # A task's id and its commit's trailer are tied to a digest of the request. Fields added since
+    # version 0.1 are left out when unset, so that tasks stored by that version still match.
+    test_merge: bool = Field(default=False, exclude_if=not_)
+    """With `resume`: test the pull request merged into the current base. Nothing is pushed."""
 
     @property
     def branch(self) -> str:
@@ -42,7 +58,7 @@ class ReviseRequest(Params):
 
 
 class MergeRequest(Params):
-    """Squash-merge a pull request if nothing blocks it, and close its issue."""
+    """Merge a pull request if nothing blocks it, and close its issue."""
 
     repo_name: RepoName
     pr_number: Number
@@ -52,6 +68,31 @@ class MergeRequest(Params):
     """Named in that comment."""
     head_sha: Sha | None = None
     """Merge only if the pull request is at this commit."""
+    base_sha: Sha | None = Field(default=None, exclude_if=not_)
+    """Merge only if the base branch is at this commit."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_misspelt_field(cls, data: Any) -> Any:
+        """To ignore `headSha` would merge a commit that the caller did not mean."""
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields and (meant := cls._resembled_field(key, data)):
+                error = ValueError(f"is not a known field: rename it to {meant}, or remove it")
+                name = ascii(key)[1:-1][:80]
+                details = InitErrorDetails(
+                    type="value_error", loc=(name,), input=None, ctx={"error": error}
+                )
+                raise ValidationError.from_exception_data(cls.__name__, [details])
+        return data
+
+    @classmethod
+    def _resembled_field(cls, key: str, data: dict[str, Any]) -> str | None:
+        """A loose likeness counts only if that field is absent: `run_number` is no mistake."""
+        plain = re.sub("[^a-z0-9]", "", key[:80].lower())
+        fields = {name.replace("_", ""): name for name in cls.model_fields}
+        alike = [name for name, pattern in _SYNONYMS.items() if pattern.fullmatch(plain)]
+        alike += [fields[close] for close in get_close_matches(plain, fields, cutoff=0.8)]
+        return fields.get(plain) or next((name for name in alike if not data.get(name)), None)
 
 
 class FixResult(BaseModel):
@@ -70,6 +111,14 @@ class FixResult(BaseModel):
     """Failing tests that fail on the base commit too."""
     draft: bool
     """The change is not ready to merge, and the pull request says why."""
+    base_sha: str | None = None
+    """The commit of the base branch that the change was tested on. MERGE can be pinned to it."""
+    documentation_only: bool = False
+    """Every changed file is documentation, so there is no behaviour to prove."""
+    proof_required: bool = True
+    """False where the repository lets `run --merge` merge without a proof."""
+    merged: bool = False
+    """With `resume`: the pull request was merged earlier, and this is the evidence it recorded."""
 
 
 class RunSummary(BaseModel):
@@ -118,7 +167,13 @@ class FixDetail(BaseModel):
 
 
 class MergeResult(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
     merge_status: Literal["merged", "failed"]
     issue_closed: bool
     merged_pr_url: str
     audit_summary: str
+    base_moved: bool = False
+    """Refused because the base branch is no longer at the commit that was tested."""
+    queued: bool = False
+    """Not merged yet, but still in the merge queue."""

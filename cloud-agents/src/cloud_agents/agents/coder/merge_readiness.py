@@ -1,0 +1,123 @@
+"""Polls a pull request until it may be merged, or there is a reason why not."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from cloud_agents.agents.coder import merge_rules
+from cloud_agents.agents.coder.documentation import documentation_only
+from cloud_agents.agents.coder.evidence_marker import read_evidence
+from cloud_agents.agents.coder.schemas import MergeRequest
+from cloud_agents.forge.protocol import Repository
+from cloud_agents.forge.records import BranchRules, Check, PullRequest
+from cloud_agents.repo_config import CONFIG_FILE, ConfigError, MergeConfig, RepoConfig
+from cloud_agents.settings.groups import MergeSettings
+from cloud_agents.tasks.skill import TaskContext
+
+FIRST_PAUSE_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Readiness:
+    pull: PullRequest
+    checks: Sequence[Check] = ()
+    rules: BranchRules = field(default_factory=BranchRules)
+    refusal: str | None = None
+    awaited: str | None = None
+    proven_base: str | None = None
+    """Where the repository requires a proof, the base commit on which it was measured."""
+
+
+async def wait_until_ready(
+    repository: Repository, request: MergeRequest, context: TaskContext, settings: MergeSettings
+) -> Readiness:
+    started, pause = time.monotonic(), FIRST_PAUSE_SECONDS
+    pull = await repository.pull_request(request.pr_number)
+    # A push while we wait is a change that the caller never saw.
+    inspector = _Inspector(repository, request.head_sha or pull.head_sha)
+    grace, limit = settings.merge_checks_grace_seconds, settings.merge_wait_seconds
+    # A push, or the end of one check, may be followed by another check that has yet to register.
+    quiet_after = 0 if pull.updated_at is None else grace - max(0, time.time() - pull.updated_at)
+    announced, had_pending = None, False
+    while pull.state != "merged":
+        found = await inspector.inspect(pull)
+        if found.refusal:
+            return found
+        waited = time.monotonic() - started
+        if had_pending:
+            quiet_after = waited + grace
+        had_pending = any(check.state == "pending" for check in found.checks)
+        until = limit if found.awaited else min(quiet_after, limit)
+        if waited >= until and not found.awaited:
+            return replace(found, refusal=merge_rules.branch_rule_refusal(pull, found.rules))
+        if waited >= until:
+            refusal = (
+                f"after {waited:.0f} s it was still waiting for {found.awaited}; "
+                "send the task again, or raise MERGE_WAIT_SECONDS"
+            )
+            if pull.merge_state == "blocked" and found.rules.requirements:
+                refusal += f". Its base also requires {', '.join(found.rules.requirements)}"
+            return replace(found, refusal=refusal)
+        if (awaited := found.awaited or "checks to register") != announced:
+            context.progress(f"Waiting for {(announced := awaited)}")
+        await asyncio.sleep(min(pause, until - waited))
+        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+        pull = await repository.pull_request(request.pr_number)
+    return Readiness(pull)
+
+
+class _Inspector:
+    """Checks everything at each poll. It keeps only the rules and the configuration it has read."""
+
+    def __init__(self, repository: Repository, expected_head: str) -> None:
+        self._repository = repository
+        self._expected_head = expected_head
+        self._rules: dict[str, BranchRules] = {}
+        self._configs: dict[str, MergeConfig] = {}
+
+    async def inspect(self, pull: PullRequest) -> Readiness:
+        repository = self._repository
+        if refusal := merge_rules.blocking_state(pull, self._expected_head):
+            return Readiness(pull, refusal=refusal)
+        comparison = await repository.compare(pull)
+        try:
+            config = await self._config(comparison.base_sha)
+        except ConfigError as error:
+            return Readiness(pull, refusal=f"on {pull.base_branch}, {error}")
+        if pull.base_branch not in self._rules:
+            self._rules[pull.base_branch] = await repository.branch_rules(pull.base_branch)
+        rules = self._rules[pull.base_branch]
+        checks = await repository.checks(pull.head_sha)
+        reviews = await repository.reviews(pull.number)
+        evidence = read_evidence(pull.body)
+
+        refusal = (
+            merge_rules.failing_checks(checks)
+            or merge_rules.requested_changes(reviews, pull)
+            or merge_rules.stale_evidence(evidence, pull, comparison)
+            or (merge_rules.missing_review(reviews, pull) if config.require_review else None)
+        )
+        proven_base = None
+        if config.require_proof and not refusal and not await self._documentation_only(pull):
+            # Whoever opens a pull request writes its body. The Coder never pushes to a fork.
+            if pull.from_fork or not await repository.trusts_author(pull):
+                evidence = None
+            refusal = merge_rules.missing_proof(evidence, pull)
+            proven_base = (evidence and evidence.base) or comparison.merge_base
+        sees_all = repository.sees_all_checks
+        awaited = merge_rules.waiting_for(pull, checks, rules, sees_all_checks=sees_all)
+        return Readiness(pull, checks, rules, refusal, awaited, proven_base)
+
+    async def _config(self, base_sha: str) -> MergeConfig:
+        if base_sha not in self._configs:
+            data = await self._repository.read_file(base_sha, CONFIG_FILE)
+            self._configs[base_sha] = RepoConfig(data or b"").merge
+        return self._configs[base_sha]
+
+    async def _documentation_only(self, pull: PullRequest) -> bool:
+        changes = await self._repository.changes(pull)
+        paths = [path for file in changes.files for path in (file.path, file.previous_path) if path]
+        complete = changes.head_sha == pull.head_sha and not changes.unlisted
+        return complete and documentation_only(paths)
