@@ -2,8 +2,8 @@
 
 import asyncio
 import shutil
-from collections.abc import Awaitable
-from dataclasses import asdict, dataclass
+from collections.abc import Awaitable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,13 +18,16 @@ from cloud_agents.conventions.datastore import open_datastore
 from cloud_agents.errors import AgentError
 from cloud_agents.factory import open_forge
 from cloud_agents.forge.git import Git
+from cloud_agents.forge.records import BranchRules
 from cloud_agents.forge.references import RepoName
 from cloud_agents.lazy import preload
 from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.providers import Provider, provider_of
+from cloud_agents.repo_config import CONFIG_FILE, RepoConfig
 from cloud_agents.sandbox.factory import open_sandbox
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.skill import TaskContext
+from cloud_agents.text import named
 
 app = typer.Typer()
 
@@ -79,6 +82,8 @@ async def _check_all(settings: Settings, repo: str | None) -> list[HealthCheck]:
         "sandbox": _sandbox(settings),
         "database": _database(settings),
     }
+    if repo:
+        checks["merging"] = _merging(settings, repo)
     return await asyncio.gather(*map(outcome, checks, checks.values()))
 
 
@@ -108,11 +113,7 @@ async def _token(settings: Settings, repo: str | None) -> Diagnosis:
             "none, so only local repositories and reviews of public ones work: set GITHUB_TOKEN "
             "to a token that may write Contents, Pull requests and Issues"
         )
-    read = TypeAdapter[str](RepoName).validate_python
-    try:
-        name = read(repo, context=settings.github_host) if repo else None
-    except ValidationError as error:
-        raise AgentError(f"{repo} {error.errors()[0]['ctx']['error']}") from None
+    name = _repo_name(settings, repo) if repo else None
     permissions = await open_forge(settings).access(name)
     if permissions.problem:
         return "warn" if permissions.can_read else "fail", permissions.problem
@@ -121,6 +122,60 @@ async def _token(settings: Settings, repo: str | None) -> Diagnosis:
     )
     rights = f"may read and push to {name}" if name else "name a repository to check its rights"
     return "ok", f"{permissions.account}{left}; {rights}"
+
+
+def _repo_name(settings: Settings, repo: str) -> str:
+    try:
+        return TypeAdapter[str](RepoName).validate_python(repo, context=settings.github_host)
+    except ValidationError as error:
+        raise AgentError(f"{repo} {error.errors()[0]['ctx']['error']}") from None
+
+
+async def _merging(settings: Settings, repo: str) -> Diagnosis:
+    """An obstacle is only a warning, since fixes and reviews still work."""
+    try:
+        async with open_forge(settings).open(_repo_name(settings, repo)) as repository:
+            branch = (await repository.remote()).default_branch
+            rules = await repository.branch_rules(branch)
+            data = await repository.read_file(f"refs/heads/{branch}", CONFIG_FILE)
+            await repository.checks(branch)
+            denied = repository.denied_check_permissions
+    except AgentError as error:
+        return "warn", f"the rules could not be read: {error}"
+    config = RepoConfig(data or b"").merge
+    if obstacles := list(_merge_obstacles(branch, rules, denied)):
+        return "warn", ". ".join(obstacles)
+    needs = [
+        *(f"the check {name}" for name in sorted(rules.required_checks)),
+        *(["a proof"] if config.require_proof else []),
+        *(["a posted approval"] if config.require_review else []),
+    ]
+    how = "the merge queue" if rules.queue else rules.methods[0]
+    return "ok", f"into {branch} by {how}" + (f", with {named(needs)}" if needs else "")
+
+
+def _merge_obstacles(branch: str, rules: BranchRules, denied: Sequence[str]) -> Iterator[str]:
+    if rules.signatures:
+        yield (
+            f"{branch} requires signed commits, and the Coder's are unsigned: a person must sign "
+            "and push them before a merge"
+        )
+    if needs := replace(rules, signatures=False).requirements:
+        yield f"{branch} requires {', '.join(needs)}: MERGE refuses until that is met"
+    if rules.up_to_date and not rules.queue:
+        yield f"{branch} takes only up-to-date branches: when it moves, update the pull request's"
+    if not rules.methods and not rules.queue:
+        yield f"the rules of {branch} and the repository's settings allow no merge method"
+    if not rules.complete:
+        yield (
+            f"{branch} has protection that the token cannot read, and that may require reviews or "
+            "signed commits: Administration: read shows it"
+        )
+    if set(denied) - {"Checks: read"}:  # which no fine-grained token has, and Actions replaces
+        yield (
+            f"The token lacks {', '.join(denied)}, so MERGE takes GitHub's summary for the checks "
+            "that it cannot read: give it Actions: read and Commit statuses: read, or use an App"
+        )
 
 
 async def _datastore(settings: Settings) -> Diagnosis:

@@ -38,7 +38,8 @@ class TaskDisplay(StepProgress):
             show_review(out, outcome.result_as(ReviewResult), outcome.detail_as(ReviewDetail))
         elif skill == "merge":
             merge = outcome.result_as(MergeResult)
-            style = "green" if merge.merge_status == "merged" else "red"
+            not_final = merge.base_moved or merge.queued
+            style = "green" if merge.merge_status == "merged" else "yellow" if not_final else "red"
             out.print(printable(merge.audit_summary), style=style)
         else:
             _show_fix(outcome.result_as(FixResult), outcome.detail_as(FixDetail))
@@ -52,6 +53,10 @@ def show_pipeline_result(result: PipelineResult) -> None:
         pull = result.pull.result_as(FixResult)
         rows["Link"] = pull.pr_url
         rows["Proof"] = f"{pull.proof}; tests {pull.test_status} at {pull.head_sha[:12]}"
+        if pull.base_sha:
+            rows["Proof"] += f", on the base at {pull.base_sha[:12]}"
+        if pull.documentation_only:
+            rows["Proof"] += "; documentation only"
     if result.review:
         findings = result.review.result_as(ReviewResult).findings
         listed = "".join(f"\n{'':12}- {finding}" for finding in findings)
@@ -70,6 +75,9 @@ def show_review(console: Console, result: ReviewResult, detail: ReviewDetail) ->
 
 
 def _show_fix(result: FixResult, detail: FixDetail) -> None:
+    if result.merged:
+        out.print(printable(result.summary))
+        return
     lines = printable(detail.diff).splitlines()
     for line in lines[:_DIFF_LINES]:
         out.print(line, style=_DIFF_STYLES.get(line[:1]), soft_wrap=True)

@@ -89,12 +89,19 @@ def merge(
     base: Base = None,
     head: Head = None,
     head_sha: Annotated[str | None, typer.Option(help="Merge only this commit.")] = None,
+    base_sha: Annotated[
+        str | None, typer.Option(help="Merge only if the base branch is at this commit.")
+    ] = None,
     close: Annotated[int | None, typer.Option(help="An issue to comment on and close.")] = None,
     as_json: AsJson = False,
 ) -> None:
     settings, found = find_pull(target, head, base)
     request = MergeRequest.model_construct(
-        repo_name=found.repo_name, pr_number=found.number, head_sha=head_sha, issue_number=close
+        repo_name=found.repo_name,
+        pr_number=found.number,
+        head_sha=head_sha,
+        base_sha=base_sha,
+        issue_number=close,
     )
     _run_and_exit(request, settings, as_json)
 

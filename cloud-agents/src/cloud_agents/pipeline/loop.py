@@ -20,10 +20,18 @@ from cloud_agents.pipeline.runner import (
     TaskRunner,
     skill_name,
 )
+from cloud_agents.repo_config import CONFIG_FILE
 
 PipelineStatus = Literal[
     "merged", "approved", "needs_changes", "not_ready", "merge_refused", "failed"
 ]
+
+_MAX_RETESTS = 3
+_PROOF_GAPS = {
+    "tests_pass_without_fix": "the changed tests do not show that the fix is needed",
+    "no_new_test": "no test fails without the change and passes with it",
+    "not_run": "no tests were run",
+}
 
 
 class PipelineListener(Protocol):
@@ -90,6 +98,11 @@ class Pipeline:
 
     async def _run_steps(self) -> tuple[PipelineStatus, str]:
         pull = await self._fix()
+        if pull.merged:
+            # An interrupted merge may have left the issue open, or without its comment.
+            return (
+                _ending(await self._merge(pull)) if self.options.merge else ("merged", pull.summary)
+            )
         while (review := await self._review(pull)).review_status != "approved":
             if not review.findings:  # For example, a file was not read. No revision fixes that.
                 return "needs_changes", review.summary
@@ -97,16 +110,30 @@ class Pipeline:
                 return "needs_changes", f"not approved after {self.result.revisions} revision(s)"
             pull = await self._revise(pull, review)
 
-        if pull.draft:
-            return "not_ready", "the pull request is a draft, and its body says why"
-        if pull.test_status == "failed" and pull.proof != "fails_before_passes_after":
-            return "not_ready", "the suite fails as before, and no test shows that the fix works"
-        if review.head_sha != pull.head_sha:
-            return "not_ready", "the reviewed commit is not the tested one: run this again"
+        if reason := _why_not_ready(pull, review):
+            return "not_ready", reason
+        if unproven := _why_unproven(pull):
+            return ("not_ready" if self.options.merge else "approved"), f"approved, but {unproven}"
         if not self.options.merge:
             return "approved", "approved, and not merged: --merge does that"
-        merge = await self._merge(pull)
-        return "merged" if merge.merge_status == "merged" else "merge_refused", merge.audit_summary
+        return await self._merge_tested_tree(pull, review)
+
+    async def _merge_tested_tree(
+        self, pull: FixResult, review: ReviewResult
+    ) -> tuple[PipelineStatus, str]:
+        """Each time the base has moved, the Coder tests the merged tree, with no model call."""
+        retests = 0
+        while (merge := await self._merge(pull)).base_moved:
+            if retests == _MAX_RETESTS:
+                return "merge_refused", (
+                    f"the base moved again during each of {retests} tests of the merged tree: "
+                    "run this again when it is quieter"
+                )
+            retests += 1
+            pull = await self._fix()
+            if not pull.merged and (reason := _why_not_ready(pull, review) or _why_unproven(pull)):
+                return "not_ready", f"the base has moved, and with the change merged in, {reason}"
+        return _ending(merge)
 
     async def _fix(self) -> FixResult:
         request = FixRequest.model_construct(
@@ -114,6 +141,7 @@ class Pipeline:
             issue_number=self.options.issue.number,
             strategy=self.options.strategy,
             resume=True,
+            test_merge=True,
         )
         self.result.pull = await self._run_task(self.coder, request)
         return self.result.pull.result_as(FixResult)
@@ -141,6 +169,7 @@ class Pipeline:
             pr_number=pull.pr_number,
             issue_number=self.options.issue.number,
             head_sha=pull.head_sha,
+            base_sha=pull.base_sha,
         )
         self.result.merge = await self._run_task(self.coder, request)
         return self.result.merge.result_as(MergeResult)
@@ -155,6 +184,34 @@ class Pipeline:
         if outcome.error:
             raise _TaskFailed(f"the {skill} failed: {outcome.error}")
         return outcome
+
+
+def _why_not_ready(pull: FixResult, review: ReviewResult) -> str | None:
+    if pull.draft:
+        return "the pull request is a draft, and its body says why"
+    proven = pull.proof == "fails_before_passes_after"
+    if pull.test_status == "failed" and not (proven or pull.documentation_only):
+        return "the suite fails as before, and no test shows that the fix works"
+    if review.head_sha != pull.head_sha:
+        return "the reviewed commit is not the tested one: run this again"
+    return None
+
+
+def _why_unproven(pull: FixResult) -> str | None:
+    if pull.proof == "fails_before_passes_after" or pull.documentation_only:
+        return None
+    if not pull.proof_required:
+        return None
+    gap = _PROOF_GAPS.get(pull.proof, "no test shows that it works")
+    return (
+        f"{gap}. A person should check that {pull.pr_url} fixes the issue, and then merge it. "
+        "To merge such changes unattended, set require_proof = false under [merge] in "
+        f"{CONFIG_FILE}"
+    )
+
+
+def _ending(merge: MergeResult) -> tuple[PipelineStatus, str]:
+    return "merged" if merge.merge_status == "merged" else "merge_refused", merge.audit_summary
 
 
 class _TaskFailed(Exception):
