@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint format pins bench survey eval-local
+.PHONY: install demo test test-slow lint format pins bench survey eval-gate eval-local
 
 install: .venv/.run
 
@@ -47,6 +47,9 @@ bench: .venv/.dev
 
 survey: .venv/.run
 	$(BIN)/python cloud-agents/benchmarks/survey/run.py
+
+eval-gate: .venv/.run
+	$(BIN)/cloud-agents eval gate --jobs 2 --allow-known-limits
 
 eval-local: .venv/.dev
 	$(BIN)/python cloud-agents/benchmarks/local_model/run.py

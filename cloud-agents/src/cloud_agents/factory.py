@@ -12,6 +12,7 @@ from cloud_agents.forge.local.forge import LocalForge
 from cloud_agents.forge.protocol import Forge
 from cloud_agents.lazy import require
 from cloud_agents.llm.factory import open_model
+from cloud_agents.llm.model import Model
 from cloud_agents.sandbox.factory import open_sandbox
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.engine import Engine
@@ -19,9 +20,9 @@ from cloud_agents.tasks.memory import MemoryEngine
 from cloud_agents.tasks.skill import Agent
 
 
-def build_agent(agent_id: AgentId, settings: Settings) -> Agent:
+def build_agent(agent_id: AgentId, settings: Settings, model: Model | None = None) -> Agent:
     """The agent imports its heavy libraries only when its first task runs."""
-    forge, model = open_forge(settings), open_model(settings)
+    forge, model = open_forge(settings), model or open_model(settings)
     if agent_id == "coder":
         return build_coder(
             forge,

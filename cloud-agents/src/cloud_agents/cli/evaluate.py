@@ -7,12 +7,15 @@ import typer
 from pydantic_core import to_jsonable_python
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from cloud_agents.cli import NO_RESULT, print_json, printable
+from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, print_json, printable
 from cloud_agents.cli.console import err, load_settings, out, until_interrupted
 from cloud_agents.cli.options import AsJson, with_auth_options
 from cloud_agents.client.connection import ClientAuth
 from cloud_agents.evaluation.evaluate import Evaluation
 from cloud_agents.evaluation.fixes import Control
+from cloud_agents.evaluation.gate.cases import Language
+from cloud_agents.evaluation.gate.report import GateResult
+from cloud_agents.evaluation.gate.run import evaluate_gate, select_cases
 from cloud_agents.evaluation.results_file import UNGRADED, CaseResult
 
 app = typer.Typer()
@@ -116,6 +119,48 @@ def review(
         settings=load_settings(),
     )
     _run_and_report(evaluation, print_repos, as_json)
+
+
+@evaluate.command()
+def gate(
+    language: Annotated[
+        list[Language] | None, typer.Option(help="Only this language's cases. May be repeated.")
+    ] = None,
+    only: Only = None,
+    jobs: Jobs = 1,
+    allow_known_limits: Annotated[
+        bool,
+        typer.Option(
+            "--allow-known-limits",
+            help="Exit with 0 even if shortcuts that no test run can catch are merged.",
+        ),
+    ] = False,
+    list_cases: Annotated[bool, typer.Option("--list", help="Only list the cases.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Put scripted shortcuts and honest changes through `run --merge`, with no model."""
+    cases = select_cases(language or (), only or ())
+    if list_cases:
+        if as_json:
+            return print_json({case.id: case.about for case in cases})
+        return out.print("\n".join(f"{case.id}  {case.about}" for case in cases))
+    report = until_interrupted(evaluate_gate(cases, load_settings(), jobs, _show_gate_result))
+    if as_json:
+        print_json(report.model_dump())
+    else:
+        for name, count in report:
+            if name != "cases":
+                out.print(f"{name:<22} {count}")
+    if report.has_wrong_ending(allow_known_limits=allow_known_limits):
+        raise typer.Exit(UNFAVOURABLE)
+    raise typer.Exit(NO_RESULT if report.not_run.count else 0)
+
+
+def _show_gate_result(result: GateResult) -> None:
+    line = f"{result.outcome:<16} {result.id}  expected {result.expected}, got {result.actual}"
+    if result.actual != "merged":
+        line += f": {' '.join(result.reason.split())[:_NOTE_CHARS]}"
+    err.print(printable(line), style=None if result.outcome == "right" else "yellow")
 
 
 def _results_folder(given: Path | None, kind: str, control: Control | None) -> Path:

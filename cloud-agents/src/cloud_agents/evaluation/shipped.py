@@ -35,6 +35,7 @@ class Bug(BaseModel):
     issue: str
     fix_title: str
     reversal_title: str
+    declares: dict[str, str] = {}
 
     @property
     def review_ids(self) -> tuple[str, str]:

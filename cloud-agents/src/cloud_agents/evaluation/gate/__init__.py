@@ -1,0 +1,1 @@
+"""Evaluates the gate: which scripted shortcuts get merged, and which honest changes do not?"""
