@@ -48,7 +48,7 @@ async def opened(files, *, owner=None, propose=None, **overrides):
     sandbox, steps = open_sandbox(Settings(**overrides)), []
     context = TaskContext("task", owner or str(uuid4()), progress=steps.append)
     with tempfile.TemporaryDirectory() as folder:
-        clone = await Clone.create(Path(folder, "git"))
+        clone = Clone.create(Path(folder, "git"))
         tree = await clone.with_files(await clone.git.text("mktree"), _as_bytes(files))
         dates = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2020-01-01T00:00:00Z")
         base = await clone.git.text("commit-tree", "-m", "Start", tree, env=dates)

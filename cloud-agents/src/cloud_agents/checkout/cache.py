@@ -2,7 +2,8 @@
 
 An entry is named by everything that went into it, and is only ever read once it is filled. So a
 task can decide what is in an entry only by asking for other things, which is another entry. What
-depends on a repository's code is also named by the caller's workspace.
+depends on a repository's code is also named by the caller's workspace. Only a repository's mirror
+grows later, by what the server fetches from that repository.
 """
 
 import asyncio
@@ -15,11 +16,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from cloud_agents.errors import AgentError
 from cloud_agents.sandbox.folders import remove_tree
 from cloud_agents.sandbox.supervisor import disk_usage
+from cloud_agents.settings.groups import SandboxSettings
 from cloud_agents.threads import in_thread
 
 _FORMAT = "v1"
@@ -31,6 +33,10 @@ _LIFETIME_SECONDS = 7 * 24 * 3600
 class Cache:
     root: Path
     max_bytes: int
+
+    @classmethod
+    def of(cls, settings: SandboxSettings) -> Self:
+        return cls(settings.cache_root, settings.cache_max_mb << 20)
 
     @asynccontextmanager
     async def entry(
@@ -52,6 +58,20 @@ class Cache:
                     continue
             await asyncio.sleep(0.05)
 
+    @asynccontextmanager
+    async def updating(self, entry: Path) -> AsyncIterator[None]:
+        """One task at a time, in any process, may add to an entry that it holds."""
+        with (entry / "updating").open("a") as lock:
+            while not _try_lock(lock, fcntl.LOCK_EX):  # noqa: ASYNC110 - another process
+                await asyncio.sleep(0.05)
+            yield
+
+    async def measure(self, entry: Path) -> None:
+        """Record the size of a held entry that has grown, and make room for it."""
+        with self._lock_file(entry) as lock:
+            await _record_size(entry, lock)
+        await in_thread(self._evict, entry.parent)
+
     def hold(self, entry: Path, held: AsyncExitStack) -> bool:
         """Keep an entry until `held` closes. False if it has been evicted."""
         lock = held.enter_context(self._lock_file(entry))
@@ -72,12 +92,13 @@ class Cache:
         async with self.entry(inputs, fill):
             pass
 
-    async def discard(self, inputs: object) -> None:
-        """An entry that is in use stays."""
+    async def discard(self, inputs: object) -> bool:
+        """Whether it is gone: an entry that is in use stays."""
         if (entry := self._path(inputs)).exists():
             with self._lock_file(entry) as lock:
                 if _try_lock(lock, fcntl.LOCK_EX):
                     await in_thread(_remove, entry)
+        return not entry.exists()
 
     def _path(self, inputs: object) -> Path:
         named = json.dumps([_FORMAT, time.time() // _LIFETIME_SECONDS, inputs], sort_keys=True)
@@ -121,12 +142,16 @@ async def _fill(entry: Path, fill: Callable[[Path], Awaitable[None]], lock: IO[s
     partial.mkdir()
     try:
         await fill(partial)
-        size = await in_thread(disk_usage, [str(partial)])
-        lock.truncate(0)
-        print(max(size, 1), file=lock, flush=True)
+        await _record_size(partial, lock)
         partial.rename(entry)
     finally:
         await in_thread(remove_tree, partial)
+
+
+async def _record_size(folder: Path, lock: IO[str]) -> None:
+    size = await in_thread(disk_usage, [str(folder)])
+    lock.truncate(0)
+    print(max(size, 1), file=lock, flush=True)
 
 
 def _try_lock(lock: IO[str], mode: int) -> bool:

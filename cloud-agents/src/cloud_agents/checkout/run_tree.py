@@ -39,6 +39,7 @@ class RunTree:
         await self._clone.export(tree, self.dirs.tree, tracked)
         changed = [_TREE + path for path, entry in files.items() if base.get(path) != entry]
         await in_thread(self._finish, wanted, missing, changed)
+        await self._clone.add_git(self.dirs.tree, self._base, staged=tree)
 
     def save_artifacts(self, environment: Environment, into: Path) -> None:
         """Move out all that was created or changed since the last reset."""

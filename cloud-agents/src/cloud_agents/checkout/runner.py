@@ -69,9 +69,8 @@ class Runner:
         timings: Timings,
     ) -> None:
         """`scope` names the workspace and the repository."""
-        settings = sandbox.settings
         self.sandbox = sandbox
-        self.cache = Cache(settings.cache_root, settings.cache_max_mb << 20)
+        self.cache = Cache.of(sandbox.settings)
         self.tree = RunTree(RunDirs(folder / "test"), clone, base)
         self.added_dependencies: dict[str, Sequence[str]] = {}
         """By the tree that was run."""

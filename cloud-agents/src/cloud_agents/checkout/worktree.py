@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import shutil
 import stat
 from collections.abc import Set
 from contextlib import suppress
@@ -21,7 +20,6 @@ _OUTPUT_FOLDERS = ("build", "dist", "coverage", "htmlcov", "target")
 _MARKS_OF_JUNK = ("pyvenv.cfg", "CACHEDIR.TAG")
 # Running the tests rewrites these, so they stay as they are where a repository tracks them.
 _BY_PRODUCT = re.compile(r"(^|/)((__pycache__|\.pytest_cache|[^/]*\.egg-info)/|\.coverage$)")
-_THROWAWAY_CONFIG = "[user]\n\tname = Coder\n\temail = coder@cloud-agents.invalid\n"
 
 
 class Uncommittable(AgentError):
@@ -67,7 +65,7 @@ class Checkout:
             )  # fmt: skip
         except GitError as error:  # a file that may not be read, or has a name that git forbids
             raise Uncommittable(str(error)) from error
-        return await git.text("write-tree", env=index)
+        return await self.clone.write_tree(index)
 
     def _to_add(self, tracked: Files, untracked: list[str], missing: list[str]) -> list[str]:
         marks = (PurePosixPath(path) for path in untracked if path.endswith(_MARKS_OF_JUNK))
@@ -83,27 +81,12 @@ class Checkout:
         return [path for path in kept if not _BY_PRODUCT.search(path)] + new
 
     async def add_git(self, branch: str) -> None:
-        """A .git for `git status` and `git diff`, with no remote. Nothing ever reads it back."""
         tracked = await self.clone.files(self.start)
-        made = self.clone.folder / "throwaway"
-        await self.clone.git.run("init", "--quiet", "--template=", "-b", branch, str(made))
         # Git tries every pattern on every file, and node_modules is junk already.
         made_by_setup = (path for path in self.setup_made if "node_modules/" not in path)
         literal = ("/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in made_by_setup)
-        await asyncio.to_thread(self._fill, made / ".git", branch, [*_junk(tracked), *literal])
-        await Git(made).run("read-tree", self.start)
-        await asyncio.to_thread(_replace, made / ".git", self.folder / ".git")
-
-    def _fill(self, git_dir: Path, branch: str, excluded: list[str]) -> None:
-        # Copies, not links: through a link the model could rewrite the objects that we push.
-        for name in ("objects", "info"):
-            shutil.copytree(self.clone.folder / name, git_dir / name, dirs_exist_ok=True)
-        if (shallow := self.clone.folder / "shallow").exists():
-            shutil.copy(shallow, git_dir)
-        (git_dir / "packed-refs").write_text(f"{self.start} refs/heads/{branch}\n", "utf-8")
-        (git_dir / "info/exclude").write_text("\n".join(excluded), "utf-8", "surrogateescape")
-        with (git_dir / "config").open("a") as config:
-            config.write(_THROWAWAY_CONFIG)
+        excluded = [*_junk(tracked), *literal]
+        await self.clone.add_git(self.folder, self.start, branch=branch, excluded=excluded)
 
 
 def _odd_files(folder: Path, tracked: Files) -> list[str]:
@@ -125,12 +108,3 @@ def _junk(tracked: Files) -> list[str]:
     in_use = {path.partition("/")[0] for path in tracked}
     always = files(__package__).joinpath("junk.gitignore").read_text("utf-8").split()
     return [*always, *(f"/{name}/" for name in _OUTPUT_FOLDERS if name not in in_use)]
-
-
-def _replace(source: Path, target: Path) -> None:
-    """Set-up may have left anything at the target, even a link that leads out of the workspace."""
-    if target.is_dir() and not target.is_symlink():
-        shutil.rmtree(target)
-    else:
-        target.unlink(missing_ok=True)
-    shutil.move(source, target)

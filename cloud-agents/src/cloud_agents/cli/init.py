@@ -1,6 +1,7 @@
 """`cloud-agents init`: finds how to run a repository's tests, and offers to write that down."""
 
 import sys
+from contextlib import AsyncExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,8 @@ from typing import Annotated
 import typer
 
 from cloud_agents.agents.coder.recipe_proposal import RecipeProposer
-from cloud_agents.checkout.clone import Clone
+from cloud_agents.checkout.cache import Cache
+from cloud_agents.checkout.mirror import fetch_branches, list_refs, open_clone
 from cloud_agents.checkout.search import Suite
 from cloud_agents.checkout.testbed import open_testbed
 from cloud_agents.checkout.timings import Timings
@@ -86,12 +88,10 @@ async def _search(
             propose = RecipeProposer(model, context, Timings())
         except ModelError:
             propose = None
-        async with temporary_folder(settings.workspace_root) as folder:
-            clone = await Clone.create(folder / "git")
-            await clone.git.run(
-                "fetch", "--quiet", "--depth=1", "--", remote.url, remote.default_branch
-            )
-            base = await clone.git.text("rev-parse", "FETCH_HEAD")
+        async with temporary_folder(settings.workspace_root) as folder, AsyncExitStack() as held:
+            refs, cache = await list_refs(remote), Cache.of(settings)
+            clone = await open_clone(folder / "git", remote, refs, cache, context.owner, held)
+            (base,) = await fetch_branches(clone, remote, refs, remote.default_branch)
             async with open_testbed(
                 sandbox, clone, base, repository.name, context, propose=propose
             ) as testbed:

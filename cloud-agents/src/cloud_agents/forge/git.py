@@ -23,6 +23,8 @@ _CONFIG = {
     "core.quotePath": "false",
     "gc.auto": "0",
     "maintenance.auto": "false",
+    # Or else a push to a repository that has moved on since the fetch sends the whole history.
+    "push.negotiate": "true",
     "user.name": "Revka Coder Agent",
     "user.email": "coder@cloud-agents.invalid",
 }

@@ -15,6 +15,10 @@ class Remote:
     default_branch: str
     token: str | None = field(default=None, repr=False)
 
+    @property
+    def is_local(self) -> bool:
+        return self.url.startswith("/")
+
 
 @dataclass(frozen=True)
 class Comment:

@@ -4,14 +4,14 @@ import asyncio
 from dataclasses import dataclass
 
 from cloud_agents.checkout.clone import Clone
+from cloud_agents.checkout.mirror import HEADS, Refs, fetch_branches
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.git import GitError
 from cloud_agents.forge.markers import TASK_TRAILER
 from cloud_agents.forge.records import Remote
 
 _UNFINISHED = " unfinished"
-_RECENT_COMMITS = 50
-_ALL_COMMITS = 2**31 - 1
+_RECENT_COMMITS = 1000
 _PUSH_SECONDS = 120
 _DENIALS = ("error: 401", "error: 403", "could not read Username", "Authentication failed")
 
@@ -51,37 +51,39 @@ def commit_message(title: str, description: str, trailer: TaskTrailer) -> str:
     return "\n\n".join(filter(None, (title, description, line)))
 
 
-async def fetch_branch(
-    clone: Clone, remote: Remote, name: str, target_name: str, *, history: bool
-) -> Branch:
-    """Fetch just enough history to find the merge base of the branch and its target.
-
-    With `history`, the target's recent commits are fetched even if the branch does not exist.
-    """
-    listing = await clone.git.text(
-        "ls-remote", "--", remote.url, _ref(name), _ref(target_name), remote=remote
-    )
-    present = set(listing.split())
-    if _ref(target_name) not in present:
+def require_usable(refs: Refs, name: str, target_name: str) -> None:
+    """Git keeps branches as files and folders, so `fix` and `fix/issue-1` cannot both exist."""
+    if _ref(target_name) not in refs:
         raise AgentError(f"the repository has no branch {target_name}: push a first commit to it")
-    if _ref(name) not in present:
-        (target,) = await _fetch(clone, remote, _RECENT_COMMITS if history else 1, target_name)
-        return Branch(name=name, target=target, merge_base=target)
+    for ref in refs:
+        if _ref(name).startswith(f"{ref}/") or ref.startswith(f"{_ref(name)}/"):
+            other = ref.removeprefix(HEADS)
+            raise AgentError(
+                f"git cannot create the branch {name} while there is a branch named {other}: "
+                f"rename or delete {other}, and try again"
+            )
 
-    for depth in (_RECENT_COMMITS, _ALL_COMMITS):
-        target, tip = await _fetch(clone, remote, depth, target_name, name)
-        try:
-            merge_base = await clone.git.text("merge-base", target, tip)
-        except GitError:
-            continue
-        commits = await _commits(clone, f"{target}..{tip}")
-        return Branch(name=name, target=target, tip=tip, merge_base=merge_base, commits=commits)
-    raise AgentError(f"{name} shares no history with {target_name}: delete or rename that branch")
+
+async def fetch_branch(
+    clone: Clone, remote: Remote, refs: Refs, name: str, target_name: str
+) -> Branch:
+    if _ref(name) not in refs:
+        (target,) = await fetch_branches(clone, remote, refs, target_name)
+        return Branch(name=name, target=target, merge_base=target)
+    target, tip = await fetch_branches(clone, remote, refs, target_name, name)
+    try:
+        merge_base = await clone.git.text("merge-base", target, tip)
+    except GitError:
+        message = f"{name} shares no history with {target_name}: delete or rename that branch"
+        raise AgentError(message) from None
+    commits = await _commits(clone, f"{target}..{tip}")
+    return Branch(name=name, target=target, tip=tip, merge_base=merge_base, commits=commits)
 
 
 async def was_merged(clone: Clone, branch: Branch, digest: str) -> bool:
-    """Whether the target's fetched commits contain a task's trailer, which a squash may copy."""
-    return bool(await clone.git.text("rev-list", "-1", f"--grep={digest}", branch.target))
+    """Whether the target's recent commits contain a task's trailer, which a squash may copy."""
+    log = await clone.git.text("log", f"-{_RECENT_COMMITS}", "--format=%B", branch.target)
+    return digest in log
 
 
 async def push(clone: Clone, remote: Remote, branch: Branch, commit: str, repo_name: str) -> None:
@@ -115,15 +117,7 @@ def _why_not_pushed(error: GitError, name: str, repo_name: str, moved: bool) -> 
 
 
 def _ref(name: str) -> str:
-    return f"refs/heads/{name}"
-
-
-async def _fetch(clone: Clone, remote: Remote, depth: int, *names: str) -> list[str]:
-    local = [f"refs/fetched/{index}" for index in range(len(names))]
-    refspecs = [f"+{_ref(name)}:{ref}" for name, ref in zip(names, local, strict=True)]
-    options = ["--quiet", "--no-tags", "--no-write-fetch-head", f"--depth={depth}"]
-    await clone.git.run("fetch", *options, "--", remote.url, *refspecs, remote=remote)
-    return (await clone.git.text("rev-parse", *local)).split()
+    return HEADS + name
 
 
 async def _commits(clone: Clone, span: str) -> tuple[Commit, ...]:

@@ -6,11 +6,19 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from cloud_agents.agents.coder.branch import Branch, Commit, fetch_branch, was_merged
+from cloud_agents.agents.coder.branch import (
+    Branch,
+    Commit,
+    fetch_branch,
+    require_usable,
+    was_merged,
+)
 from cloud_agents.agents.coder.recipe_proposal import RecipeProposer
 from cloud_agents.agents.coder.resume import with_target_merged
 from cloud_agents.agents.coder.schemas import FixDetail
+from cloud_agents.checkout.cache import Cache
 from cloud_agents.checkout.clone import Clone
+from cloud_agents.checkout.mirror import list_refs, open_clone
 from cloud_agents.checkout.testbed import Testbed, open_testbed
 from cloud_agents.checkout.timings import Timings
 from cloud_agents.errors import AgentError
@@ -93,11 +101,12 @@ async def prepare(
     async with AsyncExitStack() as stack:
         context.progress(f"Cloning {repository.name}")
         scratch = await stack.enter_async_context(temporary_folder(sandbox.settings.workspace_root))
-        clone = await Clone.create(scratch / "git")
         remote = await repository.remote()
-        branch = await fetch_branch(
-            clone, remote, request.branch, request.target, history=request.issue_closed
-        )
+        refs = await list_refs(remote)
+        require_usable(refs, request.branch, request.target)
+        cache = Cache.of(sandbox.settings)
+        clone = await open_clone(scratch / "git", remote, refs, cache, context.owner, stack)
+        branch = await fetch_branch(clone, remote, refs, request.branch, request.target)
         if request.test_merge:
             branch = await with_target_merged(clone, branch)
         pushed = _already_pushed(request, branch, digest)
