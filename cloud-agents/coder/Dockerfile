@@ -1,4 +1,6 @@
 FROM node:24-trixie-slim AS node
+FROM golang:1-trixie AS go
+FROM rust:1-slim-trixie AS rust
 
 FROM python:3.13-slim-trixie
 WORKDIR /app
@@ -8,16 +10,21 @@ COPY Dockerfile staged* staged/
 RUN test -f staged/constraints.txt \
     || { echo "Nothing is staged: run 'make stage' at the repository's root, then deploy again." >&2; exit 1; }
 
-# The compiler is for repositories whose dependencies have no wheels. uv comes with the package.
+# What repositories are built and tested with. Add other languages here. uv comes with the package.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap g++ git make tini \
+    && apt-get install --yes --no-install-recommends bubblewrap git git-lfs tini \
+        cmake g++ make pkg-config default-jdk-headless maven \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=node /usr/local/bin/ /usr/local/bin/
 COPY --from=node /usr/local/include/node/ /usr/local/include/node/
 COPY --from=node /usr/local/lib/node_modules/ /usr/local/lib/node_modules/
+COPY --from=go /usr/local/go/ /usr/local/go/
+COPY --from=rust /usr/local/cargo/ /usr/local/cargo/
+COPY --from=rust /usr/local/rustup/ /usr/local/rustup/
 RUN useradd --create-home --uid 10001 agent
 
-ENV PATH=/app/venv/bin:$PATH
+ENV RUSTUP_HOME=/usr/local/rustup
+ENV PATH=/app/venv/bin:/usr/local/go/bin:/usr/local/cargo/bin:$PATH
 ARG UV_COMPILE_BYTECODE=1
 ARG UV_NO_CACHE=1
 RUN python -m venv venv \

@@ -30,6 +30,18 @@ def test_an_unstaged_build_says_what_to_run(checkout, public_dir, agent):
         Image(public_dir / "context", public_dir).build()
 
 
+def test_the_coders_image_puts_the_runtimes_that_it_copies_on_the_path(checkout):
+    text = (checkout.folder("coder") / "Dockerfile").read_text()
+    stages = re.findall(r"(?m)^FROM \S+ AS (\w+)", text)
+    copied = re.findall(r"(?m)^COPY --from=(\w+) \S+ (\S+)/$", text)
+    path = [*re.search(r"(?m)^ENV PATH=(.*)", text)[1].split(":"), "/usr/local/bin"]
+
+    on_path = {stage for stage, folder in copied if folder in path or f"{folder}/bin" in path}
+
+    assert on_path == set(stages) >= {"node", "go", "rust"}
+    assert ("rust", re.search(r"(?m)^ENV RUSTUP_HOME=(.*)", text)[1]) in copied
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("agent", JOBS)
