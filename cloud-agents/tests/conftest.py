@@ -47,6 +47,8 @@ def pytest_configure(config):
         UV_PYTHON_DOWNLOADS="never",
         CLOUDSDK_CONFIG=f"{home.name}/gcloud",
         GOPROXY="off",
+        MAVEN_ARGS="--offline",
+        GRADLE_OFFLINE="true",
         CARGO_NET_OFFLINE="true",
     )
     runpy.run_path(str(OFFLINE / "sitecustomize.py"))

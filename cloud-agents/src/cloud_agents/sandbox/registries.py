@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from cloud_agents.errors import AgentError
+from cloud_agents.sandbox.jvm_registries import read_jvm_config
 
 _PIP_TO_UV = {
     "PIP_INDEX_URL": "UV_DEFAULT_INDEX",
@@ -71,22 +72,23 @@ def read_registries(environ: Mapping[str, str] = os.environ) -> Registries:
         if not _SETUP_ONLY_NAME.search(name)
     }
     texts = [path.read_text(errors="replace") for path in configs.values()]
-    text = "\n".join([*env.values(), *texts])
+    jvm = read_jvm_config(environ)
+    text = "\n".join([*env.values(), *texts, jvm.text])
     # From a configuration file, only certificates: its other paths name caches and the like.
     certificates = _files("\n".join(_NPM_FILE.findall(text)))
     secrets = [value for name, value in env.items() if _SECRET_NAME.search(name)]
     secrets += [user.partition(":")[2] or user for user in _USER_INFO.findall(text)]
-    secrets += _SECRET_LINE.findall(text)
+    secrets += _SECRET_LINE.findall(text) + jvm.secrets
     urls = sorted(set(_URL.findall(_USER_INFO.sub("", text))))
     return Registries(
         setup=RegistryConfig(
-            env | {name: str(path) for name, path in configs.items()},
-            (*configs.values(), *certificates, *_files(" ".join(env.values()))),
+            env | jvm.env | {name: str(path) for name, path in configs.items()},
+            (*configs.values(), *certificates, *jvm.files, *_files(" ".join(env.values()))),
         ),
         public=RegistryConfig(public, _files(" ".join(public.values()))),
         ports=frozenset(filter(None, map(port_of, urls))),
         secrets=(*secrets, *map(unquote, secrets)),
-        fingerprint=" ".join([*urls, env.get("UV_FIND_LINKS", "")]),
+        fingerprint=" ".join([*urls, *map(str, jvm.files), env.get("UV_FIND_LINKS", "")]),
     )
 
 

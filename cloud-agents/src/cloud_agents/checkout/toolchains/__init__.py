@@ -2,6 +2,8 @@
 
 from cloud_agents.checkout.toolchain import Toolchain
 from cloud_agents.checkout.toolchains.go import Go
+from cloud_agents.checkout.toolchains.jvm.gradle import Gradle
+from cloud_agents.checkout.toolchains.jvm.maven import Maven
 from cloud_agents.checkout.toolchains.make import Make
 from cloud_agents.checkout.toolchains.node.toolchain import Node
 from cloud_agents.checkout.toolchains.python.toolchain import Python
@@ -15,6 +17,8 @@ TOOLCHAINS: dict[str, Toolchain] = {
         Python(),
         Node(),
         Go(),
+        Maven(),
+        Gradle(),
         FALLBACK,
     )
 }

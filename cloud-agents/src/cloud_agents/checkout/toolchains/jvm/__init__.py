@@ -1,0 +1,1 @@
+"""Maven and Gradle, and what they share."""
