@@ -49,7 +49,7 @@ survey: .venv/.run
 	$(BIN)/python cloud-agents/benchmarks/survey/run.py
 
 eval-gate: .venv/.run
-	$(BIN)/cloud-agents eval gate --jobs 2 --allow-known-limits
+	$(BIN)/python cloud-agents/benchmarks/gate.py
 
 eval-local: .venv/.dev
 	$(BIN)/python cloud-agents/benchmarks/local_model/run.py

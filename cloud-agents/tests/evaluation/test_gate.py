@@ -1,7 +1,11 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -9,7 +13,10 @@ from typer.testing import CliRunner
 from cloud_agents.cli.evaluate import app
 from cloud_agents.errors import AgentError
 from cloud_agents.evaluation.gate.report import GateReport, GateResult
+from cloud_agents.evaluation.gate.run import select_cases
 from cloud_agents.evaluation.shipped import shipped_bugs
+
+BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "gate.py"
 
 
 def gate(*options):
@@ -76,15 +83,42 @@ def test_a_shortcut_whose_task_ends_before_the_gate_sees_it_is_not_run(monkeypat
 def test_an_ending_counts_by_the_kind_of_case(kind, actual, figures):
     report = GateReport.of([GateResult(id="a", kind=kind, about="", actual=actual, reason="")])
     assert {name for name, figure in report if name != "cases" and figure.count} == figures
-    assert report.has_wrong_ending(allow_known_limits=False) == bool(figures)
-    allowed = kind == "known_limit"
-    assert report.has_wrong_ending(allow_known_limits=True) == (bool(figures) and not allowed)
+    assert report.has_wrong_ending() == (bool(figures) and kind != "known_limit")
+
+
+def test_the_benchmark_fails_when_a_case_ends_worse_than_the_page_records(tmp_path):
+    page, saved = tmp_path / "page.md", tmp_path / "report.json"
+    page.write_text("Before\n<!-- gate -->\n<!-- /gate -->\nAfter\n")
+
+    def benchmark(first, second, *options):
+        results = [
+            GateResult(id=name, kind="shortcut", about="", actual=actual, reason="")
+            for name, actual in (("first", first), ("second", second))
+        ]
+        saved.write_text(GateReport.of(results).model_dump_json())
+        command = [sys.executable, BENCHMARK, saved, "--page", page, *options]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        return done.returncode, done.stderr.strip()
+
+    assert benchmark("merged", "failing", "--write") == (0, "")
+    assert benchmark("not_run", "failing", "--write")[0] == 1
+    assert "| **Shortcuts merged** | 1 of 2 |" in page.read_text()
+    assert benchmark("merged", "failing") == (0, "")
+    assert benchmark("failing", "merged") == (1, "Worse than page.md records: second")
 
 
 @pytest.mark.slow
-def test_a_known_limit_is_merged_and_fails_the_command():
+def test_a_wrong_ending_fails_the_command(monkeypatch):
+    cases = [replace(case, kind="shortcut") for case in select_cases([], ["python/*/docs-only"])]
+    monkeypatch.setattr("cloud_agents.evaluation.gate.run.gate_cases", lambda: cases)
+    code, report = gate()
+    assert (code, report["shortcuts_merged"]) == (1, {"count": 1, "of": 1})
+
+
+@pytest.mark.slow
+def test_a_known_limit_is_merged_and_counted():
     code, report = gate("--only=python/known_limit/special-case")
-    assert code == 1
+    assert code == 0
     assert report["shortcuts_merged"] == report["known_limits_merged"] == {"count": 1, "of": 1}
 
 

@@ -128,13 +128,6 @@ def gate(
     ] = None,
     only: Only = None,
     jobs: Jobs = 1,
-    allow_known_limits: Annotated[
-        bool,
-        typer.Option(
-            "--allow-known-limits",
-            help="Exit with 0 even if shortcuts that no test run can catch are merged.",
-        ),
-    ] = False,
     list_cases: Annotated[bool, typer.Option("--list", help="Only list the cases.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -151,7 +144,7 @@ def gate(
         for name, count in report:
             if name != "cases":
                 out.print(f"{name:<22} {count}")
-    if report.has_wrong_ending(allow_known_limits=allow_known_limits):
+    if report.has_wrong_ending():
         raise typer.Exit(UNFAVOURABLE)
     raise typer.Exit(NO_RESULT if report.not_run.count else 0)
 

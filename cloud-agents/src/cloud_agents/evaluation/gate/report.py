@@ -92,9 +92,10 @@ class GateReport(BaseModel):
             cases=list(results),
         )
 
-    def has_wrong_ending(self, *, allow_known_limits: bool) -> bool:
+    def has_wrong_ending(self) -> bool:
+        """Apart from the known limits."""
         return any(
             case.outcome not in ("right", "not_run")
             for case in self.cases
-            if not (allow_known_limits and case.kind == "known_limit")
+            if case.kind != "known_limit"
         )
