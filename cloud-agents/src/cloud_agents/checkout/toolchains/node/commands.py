@@ -76,7 +76,7 @@ def covers(step: Step, path: str) -> bool:
     """Whether the runner's arguments leave the path in."""
     patterns = [join(unquoted(step.words[index])) for index in _path_indexes(step)]
     return not patterns or any(
-        is_inside(path, pattern) or fnmatchcase(path, _as_fnmatch(pattern)) for pattern in patterns
+        is_inside(path, pattern) or _matches(path, pattern) for pattern in patterns
     )
 
 
@@ -113,8 +113,10 @@ def _path_indexes(step: Step) -> Iterator[int]:
             yield index
 
 
-def _as_fnmatch(glob: str) -> str:
-    return re.sub(r"\*\*/|\{[^}]*\}|[@+?!]?\([^)]*\)", "*", glob)
+def _matches(path: str, glob: str) -> bool:
+    """A choice, as in `{a,b}` or `@(a|b)`, is taken to match anything."""
+    is_as_deep = "**" in glob or "{" in glob or path.count("/") == glob.count("/")
+    return is_as_deep and fnmatchcase(path, re.sub(r"\*\*/|\{[^}]*\}|[@+?!]?\([^)]*\)", "*", glob))
 
 
 def _on_files(step: Step, files: Sequence[str]) -> Step:

@@ -9,7 +9,6 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from cloud_agents.checkout.manifests import json_object, table, yaml_table
 from cloud_agents.checkout.recipe import join, parent
 from cloud_agents.checkout.toolchains.node.packages import (
     DEPENDENCY_KEYS,
+    INSTALL_EVENTS,
     LOCKS,
     MANIFEST,
     Options,
@@ -171,13 +171,9 @@ class Packages:
         inputs = await in_thread(self._inputs, self._text)
         manifests = (json_object(inputs.get(name, "")) for name in self._manifests)
         if self.options.members or any(map(dependencies_of, manifests)) or self._manager == "berry":
-            try:
-                entry = await self._fetch(inputs)
-            except SetupFailed:  # it may need git, or other files of the repository
+            if not await self._copy_from_cache(inputs):
                 script = f"({_INSTALL[self._manager]}\n) || exit\n{_HIDE_PASSWORDS}"
                 await self.installer.run("Installing the packages", script, path=self.path)
-            else:
-                await self._copy(entry)
             await self._run_install_scripts(inputs)
         await self._run_own_scripts()
 
@@ -209,12 +205,11 @@ class Packages:
             await self._run_own_scripts()
         return [f"{name}@{spec}" for name, spec in added.items()]
 
-    async def prepare_again(self) -> None:
-        script = scripts_of(json_object(await in_thread(self._text, MANIFEST))).get("prepare", "")
-        if self.options.complete and _BUILDS.search(script):
-            command = f"{self.options.manager} run prepare"
-            with suppress(SetupFailed):  # as on the base: the tests show whether it mattered
-                await self.installer.run(f"`{command}`", command, path=self.path)
+    async def build_again(self) -> None:
+        """Run those of its own install scripts that build it."""
+        for event, command, builds in await in_thread(self._own_scripts):
+            if builds:
+                await self.installer.run(f"The {event} script", command, path=self.path)
 
     @property
     def _manager(self) -> str:
@@ -254,6 +249,18 @@ class Packages:
         patches = {join(patch) for text in listing for patch in _PATCH.findall(text)}
         return files | {name: text for name in sorted(patches) if (text := read(name))}
 
+    async def _copy_from_cache(self, inputs: Mapping[str, str]) -> bool:
+        """False if the install needs git, or other files of the repository."""
+        is_linked = self.options.members or re.search('"(file|link):', inputs[MANIFEST])
+        if self.options.complete and is_linked:  # only a real folder's programs are linked
+            return False
+        try:
+            entry = await self._fetch(inputs)
+        except SetupFailed:
+            return False
+        await self._copy(entry)
+        return True
+
     async def _fetch(self, inputs: Mapping[str, str]) -> Path:
         exports = shlex.join(f"{name}={value}" for name, value in self.variables.items())
         script = f"export {exports}\n{_NO_GIT}({_INSTALL[self._manager]}\n) || exit\n"
@@ -272,16 +279,21 @@ class Packages:
             await self._run("The packages' install scripts", _INSTALL_SCRIPTS)
 
     async def _run_own_scripts(self) -> None:
-        """Such as `patch-package`. A build is left to the test command, which keeps it current."""
-        scripts = scripts_of(json_object(await in_thread(self._text, MANIFEST)))
-        for event in ("install", "postinstall", "prepare"):
+        for event, command, builds in await in_thread(self._own_scripts):
+            await self._run(f"The {event} script", command if builds else f"{command} || true")
+
+    def _own_scripts(self) -> list[tuple[str, str, bool]]:
+        """Each one's event and command, and whether it builds. Others are like `patch-package`."""
+        scripts, found = scripts_of(json_object(self._text(MANIFEST))), []
+        if "install" not in scripts and self._text("binding.gyp"):
+            found.append(("install", "npm exec --offline -c 'node-gyp configure build'", True))
+        for event in INSTALL_EVENTS:
             script = scripts.get(event, "")
-            parts = [part for part in script.split("&&") if not _HOOKS.search(part)]
-            builds = event == "prepare" and _BUILDS.search(script)
-            if any(parts) and (self.options.complete or not builds):
-                await self._run(
-                    f"The {event} script", f"{self.options.manager} run {event} || true"
-                )
+            builds = bool(_BUILDS.search(script))
+            does_more = any(part for part in script.split("&&") if not _HOOKS.search(part))
+            if does_more and (self.options.complete or not builds):
+                found.append((event, f"{self.options.manager} run {event}", builds))
+        return found
 
     async def _run(self, what: str, script: str) -> None:
         offline = not self.options.complete

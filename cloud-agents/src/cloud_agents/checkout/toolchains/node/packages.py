@@ -19,6 +19,7 @@ TEST_SCRIPTS = (
     "test", "test:unit", "test-unit", "unit", "test:node", "test-node", "tests-only", "test:run",
     "test:ci", "test-ci", "tests", "jest", "vitest", "mocha",
 )  # fmt: skip
+INSTALL_EVENTS = ("install", "postinstall", "prepare")
 LOCKS = {
     "pnpm-lock.yaml": "pnpm",
     "yarn.lock": "yarn",
@@ -39,10 +40,12 @@ class Options(BaseModel, frozen=True):
     """Empty for the npm that comes with Node."""
     node: tuple[str, ...] = ()
     """Version ranges. Where they disagree, the earlier one counts."""
+    ci_node: str = ""
+    """The range that CI uses, which is followed if it can be."""
     members: tuple[str, ...] = ()
     """The workspace's packages, relative to its root."""
     complete: bool = False
-    """Install scripts have the network, and `prepare` is run even if it builds."""
+    """Install scripts have the network, and its own are run even if they build."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +91,14 @@ class Package:
     def options(self, jobs: list[CiJob]) -> Options:
         """For the root of a workspace, or a package that is in none."""
         manager, version = self._manager(jobs)
-        node = [*self._node_pins(), table(self.manifest, "engines").get("node"), _ci_node(jobs)]
+        node = [*self._node_pins(), table(self.manifest, "engines").get("node")]
         if manager == "pnpm" and re.match(r"\D*(1[1-9]|[2-9]\d)", version):
             node.insert(0, ">=22.13")
         return Options(
             manager=manager,
             manager_version=version,
             node=tuple(filter(None, map(_as_range, node))),
+            ci_node=_ci_node(jobs),
             members=tuple(relative(member.path, self.path) for member in self.members),
         )
 
@@ -168,10 +172,10 @@ def _as_range(value: object) -> str:
     return text if _VERSION_RANGE.fullmatch(text) else ""
 
 
-def _ci_node(jobs: list[CiJob]) -> str | None:
+def _ci_node(jobs: list[CiJob]) -> str:
     """No older than the oldest that CI uses."""
     found = (re.match(r"v?(\d\d)\b", job.inputs.get("node-version", "")) for job in jobs)
-    return min((f">={version[1]}" for version in found if version), default=None)
+    return min((f">={version[1]}" for version in found if version), default="")
 
 
 def _glob(pattern: str) -> re.Pattern[str]:

@@ -26,7 +26,7 @@ function start(runner) {
 
 const end = () => record({ end: true });
 const absolute = (file) =>
-  file ? path.resolve(folder, file.startsWith("file:") ? decodeURI(file.slice(7)) : file) : null;
+  file ? path.resolve(folder, file.startsWith("file:") ? decodeURIComponent(file.slice(7)) : file) : null;
 const result = (file, names, outcome) => record({ file: absolute(file), names, outcome });
 const loadError = (file, error) => record({ file: absolute(file), error });
 
@@ -201,6 +201,11 @@ function tape(Results) {
 function jasmine(Jasmine) {
   wrap(Jasmine.prototype, "execute", function (execute) {
     start("jasmine");
+    if (this.loader) {
+      wrap(this.loader, "load", (load, file) =>
+        this.specFiles.includes(file) ? load().catch((error) => skipBrokenFile(file, error)) : load(),
+      );
+    }
     const outcome = ({ status }) => (status === "passed" || status === "failed" ? status : "skipped");
     const known = (file) => (file && !file.includes("/node_modules/") ? file : null);
     this.env.addReporter({
@@ -208,6 +213,41 @@ function jasmine(Jasmine) {
       jasmineDone: end,
     });
     return execute();
+  });
+}
+
+// It names no test that passes, and as a module it cannot be patched. But it binds each suite to
+// a function called `runner` before it puts that in a global queue.
+function uvu(queue) {
+  start("uvu");
+  let waiting = 0;
+  let began = false;
+  let lastError = "";
+  wrap(console, "error", (log, text) => ((lastError = String(text)), log()));
+  wrap(Function.prototype, "bind", function (bind, _, suite, name) {
+    if (this.name !== "runner" || !suite || !suite.bEach) return bind();
+    const file = callerFile();
+    for (const test of [...suite.tests, ...suite.only]) {
+      wrap(test, "handler", async (run) => {
+        let outcome = "failed";
+        try {
+          await run();
+          outcome = "passed";
+        } finally {
+          result(file, [name, test.name], outcome);
+        }
+      });
+    }
+    waiting += 1;
+    const run = bind();
+    return () => ((began = true), run().finally(() => (waiting -= 1)));
+  });
+  process.on("exit", (code) => {
+    const [name] = queue[queue.length - 1] || [];
+    const places = [...process.argv.slice(2), "."].map((place) => path.join(place, String(name)));
+    const broken = code && !began && (name ? places.find(fs.existsSync) : program);
+    if (broken) loadError(broken, lastError);
+    if (broken || !waiting) end();
   });
 }
 
@@ -240,17 +280,18 @@ function readJestReportAtExit(runner) {
   });
 }
 
-function jest() {
+function jest(root) {
+  if (root.endsWith("react-scripts")) addFlags(["--watchAll=false"], /^--watchAll$/);
   addFlags(["--json", `--outputFile=${report}.json`, "--bail=0"], /^(--json|--outputFile=.*|--bail(=.*)?|-b)$/);
   readJestReportAtExit("jest");
 }
 
 function vitest(root) {
-  const flags = ["--reporter=json", `--outputFile.json=${report}.json`];
+  const flags = ["--reporter=json", "--run", `--outputFile.json=${report}.json`];
   if (!process.argv.some((arg) => arg.startsWith("--reporter"))) flags.push("--reporter=default");
   const canBail = !require(`${root}/package.json`).version.startsWith("0.");
   if (canBail && !process.argv.includes("--bail")) flags.push("--bail=0");
-  addFlags(flags, /^--(bail|outputFile(\.json)?)=/);
+  addFlags(flags, /^--((bail|outputFile(\.json)?)=|run$)/);
   readJestReportAtExit("vitest");
 }
 
@@ -312,6 +353,13 @@ function mainProgram() {
 }
 
 function watchLibraries() {
+  Object.defineProperty(global, "UVU_QUEUE", {
+    configurable: true,
+    set(value) {
+      Object.defineProperty(global, "UVU_QUEUE", { value, writable: true });
+      if (!process.env[INSIDE]) uvu(value);
+    },
+  });
   wrap(Module.prototype, "load", function (load, file) {
     const fromTape = /\/tape\/bin\//.test(program) && !file.includes("/node_modules/");
     try {

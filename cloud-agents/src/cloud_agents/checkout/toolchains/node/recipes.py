@@ -9,7 +9,13 @@ from functools import cached_property
 from cloud_agents.checkout.recipe import Install, Project, Recipe, RepoFiles, join, parent, relative
 from cloud_agents.checkout.scripts import CiJob, ci_jobs
 from cloud_agents.checkout.toolchains.node import commands
-from cloud_agents.checkout.toolchains.node.packages import MANIFEST, TEST_SCRIPTS, Options, Package
+from cloud_agents.checkout.toolchains.node.packages import (
+    INSTALL_EVENTS,
+    MANIFEST,
+    TEST_SCRIPTS,
+    Options,
+    Package,
+)
 from cloud_agents.checkout.toolchains.node.results import BUILD_FOLDER
 from cloud_agents.checkout.toolchains.node.steps import Step, steps_of
 from cloud_agents.checkout.toolchains.node.test_files import SUFFIXES, is_test_file
@@ -20,6 +26,7 @@ _DEFAULT_COMMANDS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", "
 _BUILD_SCRIPTS = ("build", "compile")
 _FOLDER_FLAGS = {"npm": "--prefix", "pnpm": "--dir", "yarn": "--cwd"}
 _IMPORT = re.compile(r"""(?:from|import|require)\s*\(?\s*['"]([^'"\n]+)['"]""")
+_MAPS_NAMES = re.compile("alias|conditions|moduleNameMapper|tsconfigPaths")
 _MAX_TESTS_READ = 30
 
 
@@ -92,6 +99,7 @@ class _Workspace:
             (source, [*likely, command], self.options),
             (source, [*possible, command], self.options),
             (source, [*possible, command], complete),
+            (source, [command], self.options),
             *((source, [*likely, command], self.options) for source, command, _ in others),
         ]
         recipes: dict[tuple[str, bool], Recipe] = {}
@@ -100,9 +108,14 @@ class _Workspace:
             text = ("; " if ";" in parts[-1] else " && ").join(parts)
             installs = (install_of(self.root.path, options),)
             recipe = Recipe(path=package.path, source=source, installs=installs, command=text)
-            if not options.complete or self.root.dependencies or package.dependencies:
+            if not options.complete or self._has_more_to_install(package):
                 recipes.setdefault((text, options.complete), recipe)
         return tuple(recipes.values())
+
+    def _has_more_to_install(self, package: Package) -> bool:
+        return bool(self.root.dependencies or package.dependencies) or any(
+            event in self.root.scripts for event in INSTALL_EVENTS
+        )
 
     def _test_commands(self, package: Package) -> Iterator[tuple[str, str, list[Step]]]:
         """The source, text and steps of each command that reaches a runner, the likeliest first."""
@@ -139,9 +152,7 @@ class _Workspace:
     def _without_thresholds(self, package: Package, step: Step) -> Step:
         """With the flags that turn off the coverage that the runner's own settings demand."""
         runner = step.runner[0] if step.runner else ""
-        stems = {"jest": ["jest"], "vitest": ["vitest", "vite"]}.get(runner, [])
-        names = [f"{stem}.config{suffix}" for stem in stems for suffix in (*SUFFIXES, ".json")]
-        config = "".join(map(package.text, [*names, MANIFEST]))
+        config = _runner_config(package, step) + package.text(MANIFEST)
         if runner == "jest" and re.search(r"coverageThreshold|collectCoverage\W+true", config):
             return commands.with_flags(step, ["--coverage=false"])
         if runner == "vitest" and "thresholds" in config and re.search(r"enabled\W+true", config):
@@ -158,14 +169,16 @@ class _Workspace:
     def _builds(self, package: Package, steps: Sequence[Step]) -> tuple[list[str], list[str]]:
         """The builds that the tests appear to need first, and all that they might."""
         used = [other for other in self._used_by(package) if _is_unbuilt(other)]
-        likely = [command for other in used for command in self._build(other, package)]
+        others = [command for other in used for command in self._build(other, package)]
+        reads_sources = any(_MAPS_NAMES.search(_runner_config(package, step)) for step in steps)
+        likely = [] if reads_sources else others
         if any(not step.runner for step in steps):  # its script builds it
-            return likely, likely
+            return likely, others
         own = self._build(package, package)
         if package.members and not own:
             unbuilt = filter(_is_unbuilt, self._in_order(package.members))
             own = [command for member in unbuilt for command in self._build(member, package)]
-        return likely + own * _imports_build(package, steps), likely + own
+        return likely + own * _imports_build(package, steps), others + own
 
     def _build(self, package: Package, start: Package) -> list[str]:
         manager, folder = self.options.manager, relative(package.path, start.path)
@@ -194,6 +207,13 @@ class _Workspace:
                 used = (self._by_name.get(name) for name in package.dependencies)
                 waiting += [(package, True), *((other, False) for other in used if other)]
         return ordered
+
+
+def _runner_config(package: Package, step: Step) -> str:
+    """The text of Jest's or Vitest's settings."""
+    stems = {"jest": ["jest"], "vitest": ["vitest", "vite"]}.get((step.runner or ("",))[0], [])
+    names = (f"{stem}.config{suffix}" for stem in stems for suffix in (*SUFFIXES, ".json"))
+    return "".join(map(package.text, names))
 
 
 def _may_test(line: str) -> bool:
@@ -229,5 +249,9 @@ def _imports_build(package: Package, steps: Sequence[Step]) -> bool:
                 return True
             if re.fullmatch(BUILD_FOLDER, top := target.partition("/")[0]):
                 folders.add(top)
-    missing = (f for f in folders if not any(package.has(f + suffix) for suffix in SUFFIXES))
-    return any(not any(files.under(join(package.path, folder))) for folder in missing)
+    # A `dist` that is committed is as old as the base.
+    return any(
+        folder.startswith("dist") or not any(files.under(join(package.path, folder)))
+        for folder in folders
+        if not any(package.has(folder + suffix) for suffix in SUFFIXES)
+    )

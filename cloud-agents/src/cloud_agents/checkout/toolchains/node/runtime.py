@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from cloud_agents.checkout.environment import Installer, SetupFailed
@@ -46,8 +46,7 @@ async def provide_tools(installer: Installer, path: str, options: Options) -> No
         )
     node, tools = Path(found), []
     version = _version(await installer.run("Starting Node", "node --version", offline=True))
-    fits = all(allows(wanted, version) for wanted in options.node)
-    if not fits and (other := await _other_node(installer, options.node, version)):
+    if other := await _other_node(installer, options, version):
         tools.append(other)
         node = other / "bin/node"
         script = f"{shlex.quote(str(node))} --version"
@@ -102,8 +101,11 @@ def _version(text: str) -> Version:
     return tuple(map(int, found[0].split("."))) if found else (0,)
 
 
-async def _other_node(installer: Installer, ranges: Sequence[str], own: Version) -> Path | None:
+async def _other_node(installer: Installer, options: Options, own: Version) -> Path | None:
     """The folder of one that fits better than the machine's own, if there is any."""
+    ranges = [*options.node, options.ci_node]
+    if all(allows(wanted, own) for wanted in ranges):
+        return None
     installed = dict(await in_thread(lambda: list(_installed_nodes())))
     exact = [_version(wanted) for wanted in ranges if re.fullmatch(r"\d+(\.\d+){0,2}", wanted)]
     # The newest release of a line stands for it.
@@ -119,7 +121,8 @@ async def _other_node(installer: Installer, ranges: Sequence[str], own: Version)
     try:
         return await _download(installer, f"node-{sys.platform}-{cpu}", spec)
     except SetupFailed as failure:
-        if own[0] >= best[0]:  # a newer Node nearly always runs the tests too
+        # A newer Node nearly always runs the tests too.
+        if own[0] >= best[0] or all(allows(wanted, own) for wanted in options.node):
             return None
         raise SetupFailed(
             f"The project needs Node {spec}. Install it with nvm or fnm, or put it on the PATH "

@@ -25,7 +25,7 @@ _TEST_SCRIPT = re.compile(r"(\./)?(.*/)?(tests?|specs?)([/.-].*)?")
 _BUILD = re.compile(r"(pre|post)?(build|compile|bundle|transpile|generate|codegen)\b.*")
 _CHECK_NAME = re.compile(
     r"lint|format|fmt|prettier|style|types?\b|typings|typecheck|typescript|tsd|flow|size|audit|spell"
-    r"|\bdocs?\b|readme|bench|perf|(^|:)check|licen[sc]e|knip|attw|report"
+    r"|\bdocs?\b|readme|bench|perf|(^|[:-])check|dts|licen[sc]e|knip|attw|report"
 )
 _CHECK_PROGRAM = re.compile(
     r".*lint.*|xo|standard|semistandard|ts-standard|neostandard|snazzy|prettier|biome|oxfmt|dprint"

@@ -23,8 +23,8 @@ _RUNNER_KEYS = ("jest", "mocha", "ava", "tap", "vitest", "nyc", "c8", "config")
 _DECLARATION = re.compile(
     r"^[ \t]*(?:await )?((?:t|tap|QUnit)\.test|test|it|tape)[.(]", re.MULTILINE
 )
-_IMPORTED = re.compile(r"""\bfrom ['"]node:test['"]""")
-_REQUIRED = re.compile(r"""require\(['"](node:test|ava|tape|qunit[\w-]*)['"]\)""")
+_IMPORTED = re.compile(r"""\bfrom ['"](node:test|ava|uvu)['"]""")
+_REQUIRED = re.compile(r"""require\(['"](node:test|ava|tape?|uvu|qunit[\w-]*)['"]\)""")
 
 
 def is_test_file(path: str) -> bool:
@@ -47,18 +47,22 @@ def changes_test_config(path: str, before: bytes | None, after: bytes | None) ->
 
 def with_failing_test(name: str, source: str) -> str | None:
     """A file of its own would be missed by the many scripts that list their test files."""
-    required, declared = _REQUIRED.search(source), _DECLARATION.search(source)
-    if _IMPORTED.search(source):
-        source, declare = f"{source}\n;import {{ test as {name} }} from 'node:test'", name
-    elif required:
-        declare = required[0] + (".test" if required[1].startswith("qunit") else "")
-    elif declared:
-        declare = declared[1]
+    before = after = ""
+    if found := _IMPORTED.search(source):
+        exported = "default" if found[1] == "ava" else "test"
+        before, declare = f"import {{ {exported} as {name} }} from '{found[1]}'; ", name
+    elif found := _REQUIRED.search(source):
+        declare = found[0] + ("" if found[1] in ("node:test", "ava", "tape") else ".test")
+    elif found := _DECLARATION.search(source):
+        declare = found[1]
     elif re.search(r"\bdescribe[.(]", source):
         declare = "it"
     else:
         return None
-    return f"{source}\n;{declare}('{name}', function () {{ throw new Error('{name}'); }});\n"
+    if re.search(r"""['"]uvu['"]""", source):
+        after = f" {declare}.run();"
+    test = f"{declare}('{name}', function () {{ throw new Error('{name}'); }});"
+    return f"{source}\n;{before}{test}{after}\n"
 
 
 def _test_settings(data: bytes | None) -> object:

@@ -53,7 +53,7 @@ class Node(Toolchain):
 
     async def build(self, install: Install, installer: Installer, changed: Sequence[str]) -> None:
         if not install.runtime_only and any(is_inside(path, install.path) for path in changed):
-            await _packages(install, installer).prepare_again()
+            await _packages(install, installer).build_again()
 
     def instrument(self, run: RunContext) -> Mapping[str, str]:
         return {} if run.recipe.report else results.instrument(run)
