@@ -132,3 +132,91 @@ async def test_a_tape_test_fails_if_one_of_its_assertions_does():
     }
     run = await run_base(files, sandbox="landlock")
     assert run.tests == {f"{FILE}::sums": "failed"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("runner", "version", "script", "header", "footer"),
+    [
+        ("ava", "6", "ava", "const it = require('ava');", ""),
+        ("jasmine", "5", "jasmine 'test/*.js'", "", ""),
+        ("uvu", "0.5", "uvu test", "const {test: it} = require('uvu');", "it.run()"),
+    ],
+    ids=["ava", "jasmine", "uvu"],
+)
+async def test_a_planted_test_fails_and_a_broken_file_is_no_failed_test(
+    runner, version, script, header, footer
+):
+    source = f"{header} it('good', t => t?.pass?.()); {footer}"
+    source = source.replace("t => t?.pass?.()", "() => {}") if runner == "jasmine" else source
+    async with opened(package(script, **{runner: version}) | {FILE: source}) as testbed:
+        run = await testbed.run(dict([Node().failing_test("planted", FILE, source)]))
+        assert run.tests == {f"{FILE}::good": "passed", f"{FILE}::planted": "failed"}, run.output
+        run = await testbed.run({"test/b.test.js": "require('./gone')"})
+    assert (list(run.load_errors), run.named("failed"), run.fault) == (["test/b.test.js"], [], None)
+    assert "./gone" in run.load_errors["test/b.test.js"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("manager", "link"),
+    [("pnpm@10.28.0", "workspace:*"), ("yarn@1.22.22", "1.0.0"), ("yarn@4.4.1", "workspace:*")],
+)
+async def test_a_workspace_links_its_packages_and_gets_what_a_change_adds(manager, link):
+    def member(name, **dependencies):
+        fields = {"name": name, "version": "1.0.0", "dependencies": dependencies}
+        return {f"p/{name}/package.json": json.dumps(fields)}
+
+    root = {"packageManager": manager, "workspaces": ["p/*"], "private": True}
+    files = member("inner") | member("outer", inner=link)
+    files["package.json"] = json.dumps(root | {"scripts": {"test": "node --test"}})
+    files["p/inner/index.js"] = ""
+    files["p/outer/a.test.js"] = NODE_TEST + "it('loads', () => { require('inner') })"
+    if manager.startswith("pnpm"):
+        files["pnpm-workspace.yaml"] = "packages: [p/*]"
+    async with opened(files) as testbed:
+        assert testbed.setup_failure is None
+        name, version = manager.split("@")
+        assert testbed.testbed.versions(testbed.suite)[name] == version
+        uses_ms = {"p/inner/index.js": "require('ms')"}
+        assert (await testbed.run(uses_ms)).tests == {"p/outer/a.test.js::loads": "failed"}
+        run = await testbed.run(uses_ms | member("inner", ms="2.1.3"))
+    assert run.tests == {"p/outer/a.test.js::loads": "passed"}, run.output
+
+
+@pytest.mark.slow
+async def test_an_added_package_is_fetched_with_no_script_and_only_from_the_registry(
+    monkeypatch, tmp_path
+):
+    script = "cat node_modules/alpha/built"
+    with NpmRegistry("1.0.0") as registry:
+        monkeypatch.setenv("NPM_CONFIG_REGISTRY", registry.address)
+        async with opened(package(script), cache_dir=tmp_path) as testbed:
+            assert "built 1.0.0" in (await testbed.run(package(script, alpha="1"))).output
+            fetched = list(tmp_path.rglob("node_modules/alpha/*"))
+            assert [path.name for path in fetched] == ["package.json"]
+            by_url = await testbed.run(package(script, alpha=f"{registry.url}/files/2/alpha.tgz"))
+    assert "is not a version in the registry" in by_url.output
+    assert registry.downloads == ["alpha"]
+
+
+@pytest.mark.slow
+async def test_what_the_packages_own_script_builds_is_built_again_for_a_change():
+    scripts = {"test": "node --test", "postinstall": "cp source.js build.js"}
+    files = {
+        "package.json": json.dumps({"scripts": scripts}),
+        "source.js": "exports.name = 'old'",
+        FILE: NODE_TEST + "it(require('../build').name, () => {})",
+    }
+    async with opened(files) as testbed:
+        run = await testbed.run({"source.js": "exports.name = 'new'"})
+    assert run.tests == {f"{FILE}::new": "passed"}
+
+
+@pytest.mark.slow
+async def test_the_node_version_that_the_project_names_runs_its_tests():
+    files = package("node --test") | {
+        ".nvmrc": "v22.19.0\n",
+        FILE: NODE_TEST + "it(process.version, () => {})",
+    }
+    assert (await run_base(files)).tests == {f"{FILE}::v22.19.0": "passed"}
