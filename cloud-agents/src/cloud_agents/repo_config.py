@@ -126,9 +126,11 @@ class RepoConfig:
 
     @property
     def merge(self) -> MergeConfig:
-        """An unknown table is an error here, since a misspelt one would drop a requirement."""
-        if self.unknown_table:
-            raise ConfigError(self.unknown_table)
+        """Its keys are an error anywhere else, since to ignore one would drop a requirement."""
+        for name, value in self._document.items():
+            keys = value.keys() if isinstance(value, dict) and name != "merge" else {name}
+            if misplaced := sorted(keys & MergeConfig.model_fields.keys()):
+                raise ConfigError(f"{CONFIG_FILE}: {misplaced[0]} belongs under [merge]")
         return self._table("merge", MergeConfig)
 
     def _table(self, name: str, shape: type[Table]) -> Table:

@@ -1,43 +1,16 @@
+import time
+
 import pytest
 
-from cloud_agents.agents.coder.merge import merge
-from cloud_agents.agents.coder.schemas import MergeRequest
-from cloud_agents.factory import open_forge
 from cloud_agents.forge.local.forge import LocalRepository
 from cloud_agents.forge.markers import verdict_marker
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.skill import TaskContext
+from coder.merging import run, writes
 from forge.hosts import NAME, LocalHost, propose
 
 NEEDS_CHANGES, APPROVED = verdict_marker("needs_changes"), verdict_marker("approved")
-
-
-@pytest.fixture
-def repo(github):
-    return github.add_repo(NAME, {"app.py": "bug\n"})
-
-
-@pytest.fixture
-def issue(repo):
-    return repo.add_issue("Bug")
-
-
-@pytest.fixture
-def pull(repo, issue):
-    pull = repo.add_pull("fix", {"app.py": "fixed\n"}, title="Fix it", author="agent")
-    pull.unknown_reads = 0
-    return pull
-
-
-async def run(context=None, settings=None, **fields):
-    request = MergeRequest(**{"repo_name": NAME, "pr_number": 2, "issue_number": 1} | fields)
-    settings, context = settings or Settings(), context or TaskContext("task", "owner")
-    return await merge(request, context, forge=open_forge(settings), settings=settings)
-
-
-def writes(github):
-    return [request for request in github.requests if request.method != "GET"]
 
 
 async def test_it_merges_the_commit_it_checked_and_closes_the_issue(github, repo, issue, pull):
@@ -149,9 +122,10 @@ async def test_a_fresh_push_has_time_to_register_a_check(github, repo, pull):
 @pytest.mark.parametrize(("age", "grace"), [(3600, 100), (-3600, 0.2)], ids=["old", "fresh"])
 async def test_having_no_checks_does_not_block_the_merge(github, pull, age, grace):
     pull.updated_at -= age
+    started = time.monotonic()
     result = await run(settings=Settings(merge_checks_grace_seconds=grace))
     assert result.merge_status == "merged"
-    assert (len(github.requests) == 15) is (age > 0)
+    assert len(github.requests) == 15 if age > 0 else time.monotonic() - started >= grace
 
 
 @pytest.mark.parametrize(

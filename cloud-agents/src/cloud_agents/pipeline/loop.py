@@ -132,7 +132,10 @@ class Pipeline:
             retests += 1
             pull = await self._fix()
             if not pull.merged and (reason := _why_not_ready(pull, review) or _why_unproven(pull)):
-                return "not_ready", f"the base has moved, and with the change merged in, {reason}"
+                return "not_ready", (
+                    f"the base has moved, and with the change merged in, {reason}. "
+                    "`fix` starts over from the new base"
+                )
         return _ending(merge)
 
     async def _fix(self) -> FixResult:

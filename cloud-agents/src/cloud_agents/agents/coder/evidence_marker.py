@@ -27,6 +27,7 @@ class EvidenceMarker(BaseModel):
     test_status: TestStatus
     proof: Proof
     preexisting_failures: int = 0
+    documentation_only: bool = False
     draft: bool
     """The measurements gave a reason for a draft."""
 

@@ -52,6 +52,8 @@ async def merge(
             except MergeRefused as refusal:
                 return _refused(pull, refusal)
             audit = [done, _checks_seen(repository, found)]
+            if found.base_untested and not base_sha:
+                audit.append(f"{pull.base_branch} had moved since the Coder tested the change.")
 
         issue_closed = False
         if request.issue_number:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cloud_agents.agents.coder import merge_rules
-from cloud_agents.agents.coder.documentation import documentation_only
 from cloud_agents.agents.coder.evidence_marker import read_evidence
 from cloud_agents.agents.coder.schemas import MergeRequest
 from cloud_agents.forge.protocol import Repository
@@ -28,6 +27,8 @@ class Readiness:
     awaited: str | None = None
     proven_base: str | None = None
     """Where the repository requires a proof, the base commit on which it was measured."""
+    base_untested: bool = False
+    """The base has moved since the evidence for this commit was measured."""
 
 
 async def wait_until_ready(
@@ -40,7 +41,7 @@ async def wait_until_ready(
     grace, limit = settings.merge_checks_grace_seconds, settings.merge_wait_seconds
     # A push, or the end of one check, may be followed by another check that has yet to register.
     quiet_after = 0 if pull.updated_at is None else grace - max(0, time.time() - pull.updated_at)
-    announced, had_pending = None, False
+    announced, had_pending, confirmed = None, False, False
     while pull.state != "merged":
         found = await inspector.inspect(pull)
         if found.refusal:
@@ -51,8 +52,12 @@ async def wait_until_ready(
         had_pending = any(check.state == "pending" for check in found.checks)
         until = limit if found.awaited else min(quiet_after, limit)
         if waited >= until and not found.awaited:
-            return replace(found, refusal=merge_rules.branch_rule_refusal(pull, found.rules))
-        if waited >= until:
+            refusal = merge_rules.branch_rule_refusal(pull, found.rules)
+            if confirmed or not refusal:
+                return replace(found, refusal=refusal)
+            # GitHub's state was read before the checks, and the last may have passed in between.
+            confirmed, until = True, waited + pause
+        elif waited >= until:
             refusal = (
                 f"after {waited:.0f} s it was still waiting for {found.awaited}; "
                 "send the task again, or raise MERGE_WAIT_SECONDS"
@@ -99,25 +104,22 @@ class _Inspector:
             or merge_rules.stale_evidence(evidence, pull, comparison)
             or (merge_rules.missing_review(reviews, pull) if config.require_review else None)
         )
-        proven_base = None
-        if config.require_proof and not refusal and not await self._documentation_only(pull):
+        tested_base = proven_base = None
+        if evidence and evidence.names(pull.head_sha):
+            tested_base = evidence.base or comparison.merge_base
+        if config.require_proof and not refusal:
             # Whoever opens a pull request writes its body. The Coder never pushes to a fork.
             if pull.from_fork or not await repository.trusts_author(pull):
                 evidence = None
             refusal = merge_rules.missing_proof(evidence, pull)
-            proven_base = (evidence and evidence.base) or comparison.merge_base
+            proven_base = tested_base
         sees_all = repository.sees_all_checks
         awaited = merge_rules.waiting_for(pull, checks, rules, sees_all_checks=sees_all)
-        return Readiness(pull, checks, rules, refusal, awaited, proven_base)
+        untested = tested_base not in (None, comparison.base_sha)
+        return Readiness(pull, checks, rules, refusal, awaited, proven_base, untested)
 
     async def _config(self, base_sha: str) -> MergeConfig:
         if base_sha not in self._configs:
             data = await self._repository.read_file(base_sha, CONFIG_FILE)
             self._configs[base_sha] = RepoConfig(data or b"").merge
         return self._configs[base_sha]
-
-    async def _documentation_only(self, pull: PullRequest) -> bool:
-        changes = await self._repository.changes(pull)
-        paths = [path for file in changes.files for path in (file.path, file.previous_path) if path]
-        complete = changes.head_sha == pull.head_sha and not changes.unlisted
-        return complete and documentation_only(paths)

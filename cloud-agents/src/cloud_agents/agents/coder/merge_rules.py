@@ -97,7 +97,7 @@ def stale_evidence(
 def missing_proof(evidence: EvidenceMarker | None, pull: PullRequest) -> str | None:
     if evidence is None or not evidence.names(pull.head_sha):
         gap = f"the Coder has recorded no evidence for {pull.head_sha[:12]}"
-    elif evidence.proof != "fails_before_passes_after":
+    elif evidence.proof != "fails_before_passes_after" and not evidence.documentation_only:
         gap = f"its proof is {evidence.proof}"
     elif evidence.test_status == "failed" and evidence.draft:
         gap = "its tests failed"

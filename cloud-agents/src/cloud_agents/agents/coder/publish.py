@@ -2,6 +2,7 @@
 
 from cloud_agents.agents.coder.branch import TaskTrailer, commit_message, push
 from cloud_agents.agents.coder.documentation import documentation_only
+from cloud_agents.agents.coder.evidence_marker import EvidenceMarker
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.agents.coder.pull_request_text import (
     as_title,
@@ -38,23 +39,31 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
     description = for_commit(clip(redact(change.description), _DESCRIPTION_CHARS), issue)
     trailer = TaskTrailer(task.digest, unfinished=change.unfinished is not None)
     commit = await _commit(task, change.tree, commit_message(title, description, trailer))
+    marker = EvidenceMarker(
+        commit=commit,
+        base=task.base,
+        test_status=change.evidence.status,
+        proof=change.evidence.proof,
+        preexisting_failures=len(change.evidence.preexisting_failures),
+        documentation_only=await documentation_only(task.clone, task.base, change.tree),
+        draft=bool(change.draft_reasons),
+    )
 
     # Read again now: it may have been edited, merged or closed while the model worked.
     existing = await repository.find_pull_request(branch.name) if branch.tip else None
     remote = await repository.remote()
     is_ours = written_by_us(existing.body) if existing else not request.has_pull
     if issue and is_ours:
-        body = new_body(issue, description, change, commit, task.base)
+        body = new_body(issue, description, change, marker)
     elif existing:  # a revision, or a person's pull request, keeps its title and description
         title = existing.title.removeprefix(DRAFT_PREFIX).strip()
-        body = updated_body(existing.body, change, commit, task.base)
+        body = updated_body(existing.body, change, marker)
     else:
         raise AgentError(
             "the pull request was merged or closed while this task worked: nothing is pushed"
         )
 
     draft = bool(change.draft_reasons) or _drafted_by_a_person(existing)
-    paths = changed_paths(await task.clone.files(task.base), await task.clone.files(change.tree))
     proof_required = await _proof_required(task)
 
     await context.point_of_no_return()
@@ -88,7 +97,7 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
         preexisting_failures=len(change.evidence.preexisting_failures),
         draft=draft,
         base_sha=task.base,
-        documentation_only=documentation_only(paths),
+        documentation_only=marker.documentation_only,
         proof_required=proof_required,
     )
 

@@ -28,18 +28,18 @@ _PROOFS: dict[Proof, str] = {
 }
 
 
-def new_body(issue: int, description: str, change: VerifiedChange, commit: str, base: str) -> str:
+def new_body(issue: int, description: str, change: VerifiedChange, marker: EvidenceMarker) -> str:
     """The model's words are quoted and come last, so that they cannot be taken for evidence."""
-    body = f"Fixes #{issue}\n\n{_evidence(change, commit, base)}"
+    body = f"Fixes #{issue}\n\n{_evidence(change, marker)}"
     if not description:
         return body
     quoted = inert(_TABLE_RULE.sub("", description)).strip().replace("\n", "\n> ")
     return f"{body}\n\n### The model's description (not checked)\n\n> {quoted}"
 
 
-def updated_body(body: str, change: VerifiedChange, commit: str, base: str) -> str:
+def updated_body(body: str, change: VerifiedChange, marker: EvidenceMarker) -> str:
     """The same text, with the evidence of the new commit in place of the old."""
-    return _with_evidence(body, _evidence(change, commit, base))
+    return _with_evidence(body, _evidence(change, marker))
 
 
 def drafted_body(body: str) -> str:
@@ -82,16 +82,8 @@ def _with_evidence(body: str, evidence: str) -> str:
     return "\n\n".join(filter(None, map(str.strip, parts)))
 
 
-def _evidence(change: VerifiedChange, commit: str, base: str) -> str:
-    evidence = change.evidence
-    marker = EvidenceMarker(
-        commit=commit,
-        base=base,
-        test_status=evidence.status,
-        proof=evidence.proof,
-        preexisting_failures=len(evidence.preexisting_failures),
-        draft=bool(change.draft_reasons),
-    )
+def _evidence(change: VerifiedChange, marker: EvidenceMarker) -> str:
+    evidence, commit, base = change.evidence, marker.commit, marker.base or ""
     parts = [START, str(marker)]
     if change.draft_reasons:
         reasons = [_bullet(reason.text, reason.names) for reason in change.draft_reasons]

@@ -34,8 +34,11 @@ class CheckReader:
             for run in workflows:
                 jobs += await self._list(f"actions/runs/{run['id']}/jobs", "jobs", _ACTIONS)
         statuses = await self._list(f"{commit}/status", "statuses", _STATUSES)
+        checks = _check_runs(jobs)
+        if all(check.state != "failed" for check in checks):
+            checks += filter(None, map(_failed_workflow, workflows))
         return [
-            *_check_runs(jobs),
+            *checks,
             *map(_commit_status, statuses),
             *filter(None, map(_unregistered_jobs, workflows)),
         ]
@@ -60,14 +63,21 @@ def _latest_workflow_runs(runs: Sequence[Any]) -> list[Any]:
 
 def _unregistered_jobs(run: Any) -> Check | None:
     """A job with `needs:` has no check until those before it end, so its workflow stands for it."""
-    name = f"workflow {run.get('name') or run['path']}"
+    name = _workflow_name(run)
     if run["conclusion"] == "action_required":
         return Check(f"{name} (a maintainer must approve its run)", "pending")
-    if run["status"] != "completed":
-        return Check(name, "pending")
-    if run["conclusion"] == "startup_failure":
-        return Check(name, "failed", "The workflow could not start.")
-    return None
+    return None if run["status"] == "completed" else Check(name, "pending")
+
+
+def _failed_workflow(run: Any) -> Check | None:
+    """One that could not start has no job to show it."""
+    if run["conclusion"] not in ("failure", "timed_out", "startup_failure"):
+        return None
+    return Check(_workflow_name(run), "failed", f"It ended with {run['conclusion']}.")
+
+
+def _workflow_name(run: Any) -> str:
+    return f"workflow {run.get('name') or run['path']}"
 
 
 def _check_runs(runs: Sequence[Any]) -> list[Check]:
