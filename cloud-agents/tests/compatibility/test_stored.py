@@ -81,6 +81,14 @@ def test_an_open_pull_request_is_revised_reviewed_and_merged(shop, model):
     assert breaks(old_review, item(shop, 4)["pull"]["reviews"][0]) == []
 
 
+def test_a_merged_pull_request_is_reported_with_the_evidence_it_recorded(shop, model):
+    again = json_of("run", shop, "--issue", issue("tax"), "--merge")
+
+    assert (again["ending"], again["pull"]["pr_number"], model.requests) == ("merged", 2, [])
+    assert again["pull"]["proof"] == "fails_before_passes_after"
+    assert len(item(shop, 1)["comments"]) == 1
+
+
 def test_a_stored_issue_is_fixed_with_every_key_of_the_config_file_in_effect(shop, release, model):
     fix = json_of("fix", shop, "--issue", f"{issue('toll')}\nIt should be 10 €.")
     review = json_of("review", shop, "--head", fix["branch"])

@@ -72,6 +72,19 @@ def openapi(tmp_path_factory):
     return OpenApi(from_npm("@octokit/openapi@24.0.0", "generated/api.github.com.json", folder))
 
 
+async def use_branch_rules(repo, repository):
+    repo.collaborators["agent"] = "admin"
+    for classic in (True, False):
+        rules = {"approvals": 1, "checks": ("run",), "signatures": True, "linear": True}
+        repo.protect("develop", classic=classic, queue=True, **rules)
+        await repository.branch_rules("develop")
+    queued = await repository.pull_request(repo.add_pull("queued", {"queued.py": ""}).number)
+    with pytest.raises(ForgeError):
+        await repository.enqueue(queued)
+    repo.protect("develop", queue=True)
+    await repository.enqueue(queued, repo.head("develop"))
+
+
 @pytest.fixture
 async def traffic(github):
     """The requests and responses of every forge operation, errors included."""
@@ -85,6 +98,7 @@ async def traffic(github):
     for conclusion in ("failure", None):
         repo.add_check(sha, "run", conclusion)
         repo.add_check(sha, f"status {conclusion}", conclusion, status=True)
+    repo.add_check(sha, "job", workflow=repo.add_workflow_run(sha, "CI"))
     app = {name.lower(): value for name, value in github.install_app(repo).items()}
     await open_forge(Settings(**app)).access(NAME)
 
@@ -110,9 +124,14 @@ async def traffic(github):
             await repository.merge(pull)
         for _ in range(2):
             await repository.merge(await repository.pull_request(pull.number))
+        await use_branch_rules(repo, repository)
+        await repository.find_merged_pull_request("fix/issue-1")
         await repository.comments(issue.number)
         await repository.comment_once(issue.number, "Done", key="k")
         await repository.close_issue((await repository.issue(issue.number)).number)
+    fine_grained = Settings(github_token=github.add_token("agent", lacks={"checks:read"}))
+    async with open_forge(fine_grained).open(NAME) as repository:
+        await repository.checks(sha)
     workflow = Settings(github_token=github.add_token("github-actions[bot]"))
     await open_forge(workflow).access()
     diff = {"Accept": "application/vnd.github.diff"}
@@ -146,4 +165,4 @@ def test_our_graphql_is_valid_for_githubs_schema(traffic, tmp_path):
     text = from_npm("@octokit/graphql-schema@15", "schema.graphql", tmp_path)
     schema = build_schema(text, assume_valid=True)
     queries = {request.json["query"] for request in traffic if request.path == "/graphql"}
-    assert [validate(schema, parse(query)) for query in queries] == [[], [], []]
+    assert [validate(schema, parse(query)) for query in queries] == [[]] * 5

@@ -39,9 +39,12 @@ def reviewed(sha, *findings, unread=()):
     return TaskOutcome(result=result, detail=USAGE)
 
 
-def merged(status):
+def merged(status, **fields):
     rest = {"issue_closed": False, "merged_pr_url": "", "audit_summary": "the reason"}
-    return TaskOutcome(result={"merge_status": status, **rest})
+    return TaskOutcome(result={"merge_status": status, **rest, **fields})
+
+
+BASE_MOVED = merged("failed", base_moved=True)
 
 
 async def run(*outcomes, **options):
@@ -105,3 +108,44 @@ async def test_a_malformed_result_is_an_error_that_names_the_field():
 async def test_nothing_is_merged_unless_it_is_tested_and_approved(status, options, outcomes):
     result, _ = await run(*outcomes, **options)
     assert result.status == status
+
+
+@pytest.mark.parametrize("proof", ["no_new_test", "tests_pass_without_fix", "not_run"])
+@pytest.mark.parametrize(("merge", "status"), [(True, "not_ready"), (False, "approved")])
+async def test_without_a_proof_a_person_is_told_what_to_check(proof, merge, status):
+    result, _ = await run(pushed("a", proof=proof), reviewed("a"), merge=merge)
+    assert result.status == status
+    assert "A person should check that https://github.com/acme/api/pull/7" in result.reason
+
+
+@pytest.mark.parametrize("fields", [{"documentation_only": True}, {"proof_required": False}])
+async def test_documentation_and_a_loosened_rule_need_no_proof(fields):
+    fix = pushed("a", proof="no_new_test", **fields)
+    assert (await run(fix, reviewed("a"), merged("merged")))[0].status == "merged"
+
+
+async def test_a_base_that_moved_is_tested_and_then_pinned():
+    first, second = pushed("a", base_sha="old"), pushed("a", base_sha="new")
+    result, requests = await run(first, reviewed("a"), BASE_MOVED, second, merged("merged"))
+    assert result.status == "merged"
+    assert [each["base_sha"] for each in requests if each["action"] == "merge"] == ["old", "new"]
+    assert (requests[3]["resume"], requests[3]["test_merge"]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("status", "later"),
+    [
+        ("not_ready", [pushed("a", test_status="failed", draft=True)]),
+        ("not_ready", [pushed("a", proof="tests_pass_without_fix")]),
+        ("not_ready", [pushed("unreviewed")]),
+        ("merge_refused", [pushed("a"), BASE_MOVED] * 3),
+    ],
+)
+async def test_the_merged_tree_must_meet_the_same_bar(status, later):
+    assert (await run(pushed("a"), reviewed("a"), BASE_MOVED, *later))[0].status == status
+
+
+async def test_a_merged_pull_request_is_not_reviewed_again():
+    done = pushed("a", merged=True)
+    assert (await run(done, merged("merged")))[0].status == "merged"
+    assert (await run(done, merge=False))[0].status == "merged"
