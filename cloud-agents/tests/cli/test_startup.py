@@ -79,3 +79,26 @@ def test_the_doctor_names_what_each_service_refuses(model, github):
     assert code == 1
     assert {found[name][0] for name in ("model", "token", "database")} == {"fail"}, found
     assert "GITHUB_TOKEN" in found["token"][1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rules", "lacks", "state", "words"),
+    [
+        ({"signatures": True, "approvals": 1}, (), "warn", ["signed commits", "1 approving"]),
+        ({"classic": True, "signatures": True}, ("actions:read",), "warn", ["signed", "Actions"]),
+        ({"queue": True, "checks": ("ci",)}, ("checks:read",), "ok", ["queue", "ci", "a proof"]),
+    ],
+)
+def test_the_doctor_finds_what_stands_before_a_merge(github, rules, lacks, state, words):
+    repo = github.add_repo("acme/api", {".cloud-agents.toml": "[merge]\nrequire_proof = true\n"})
+    repo.protect("main", **rules)
+    found, message = checks("acme/api", GITHUB_TOKEN=github.add_token("agent", lacks))[1]["merging"]
+    assert (found, [word for word in words if word not in message]) == (state, [])
+
+
+@pytest.mark.slow
+def test_the_doctor_finds_a_rule_that_would_refuse_the_coders_push(github):
+    github.add_repo("acme/api", {"app.py": ""}).protect("fix/issue-1", signatures=True)
+    state, message = checks("acme/api")[1]["merging"]
+    assert (state, "the Coder cannot push" in message) == ("warn", True)

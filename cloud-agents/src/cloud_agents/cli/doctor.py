@@ -11,6 +11,7 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 from rich.text import Text
 
+from cloud_agents.agents.coder.schemas import FIX_BRANCH_PREFIX
 from cloud_agents.cli import UNFAVOURABLE, print_json, printable
 from cloud_agents.cli.console import load_settings, out
 from cloud_agents.cli.options import AsJson
@@ -137,13 +138,14 @@ async def _merging(settings: Settings, repo: str) -> Diagnosis:
         async with open_forge(settings).open(_repo_name(settings, repo)) as repository:
             branch = (await repository.remote()).default_branch
             rules = await repository.branch_rules(branch)
+            fix_rules = await repository.branch_rules(f"{FIX_BRANCH_PREFIX}1")
             data = await repository.read_file(f"refs/heads/{branch}", CONFIG_FILE)
             await repository.checks(branch)
             denied = repository.denied_check_permissions
     except AgentError as error:
         return "warn", f"the rules could not be read: {error}"
     config = RepoConfig(data or b"").merge
-    if obstacles := list(_merge_obstacles(branch, rules, denied)):
+    if obstacles := list(_merge_obstacles(branch, rules, fix_rules, denied)):
         return "warn", ". ".join(obstacles)
     needs = [
         *(f"the check {name}" for name in sorted(rules.required_checks)),
@@ -154,7 +156,14 @@ async def _merging(settings: Settings, repo: str) -> Diagnosis:
     return "ok", f"into {branch} by {how}" + (f", with {named(needs)}" if needs else "")
 
 
-def _merge_obstacles(branch: str, rules: BranchRules, denied: Sequence[str]) -> Iterator[str]:
+def _merge_obstacles(
+    branch: str, rules: BranchRules, fix_rules: BranchRules, denied: Sequence[str]
+) -> Iterator[str]:
+    if fix_rules.signatures:
+        yield (
+            f"{FIX_BRANCH_PREFIX}* branches require signed commits, so the Coder cannot push a "
+            "fix: exclude them from that rule"
+        )
     if rules.signatures:
         yield (
             f"{branch} requires signed commits, and the Coder's are unsigned: a person must sign "
@@ -173,8 +182,8 @@ def _merge_obstacles(branch: str, rules: BranchRules, denied: Sequence[str]) -> 
         )
     if set(denied) - {"Checks: read"}:  # which no fine-grained token has, and Actions replaces
         yield (
-            f"The token lacks {', '.join(denied)}, so MERGE takes GitHub's summary for the checks "
-            "that it cannot read: give it Actions: read and Commit statuses: read, or use an App"
+            f"The token lacks {', '.join(denied)}, so MERGE cannot see every check, or every job "
+            "that has yet to start: give it Actions: read and Commit statuses: read"
         )
 
 
