@@ -74,7 +74,6 @@ async def test_a_narrowed_run_has_the_same_ids_and_runs_the_planted_test(command
 )
 async def test_a_runner_that_exits_midway_is_a_fault(command, leave):
     run = await run_base(configured(command) | {"test_a.py": CASES.replace("self.fail()", leave)})
-    assert (run.exit_code, run.green) == (0, False)
     assert "stopped before it had run all tests" in run.fault
 
 

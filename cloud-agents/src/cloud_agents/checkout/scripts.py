@@ -26,6 +26,8 @@ class CiStep:
     """An expression that cannot be worked out stays as `${{ … }}`."""
     folder: str
     env: Mapping[str, str]
+    conditional: bool = False
+    """It has an `if`."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class CiJob:
     steps: tuple[CiStep, ...]
     inputs: Mapping[str, str]
     """What its actions are given, such as `python-version`."""
+    name: str = ""
 
 
 def ci_jobs(files: RepoFiles) -> list[CiJob]:
@@ -45,7 +48,7 @@ def ci_jobs(files: RepoFiles) -> list[CiJob]:
         for name, job in table(workflow, "jobs").items():
             system = _scalar(table(job).get("runs-on"))
             if not re.search("windows|macos", system, re.IGNORECASE):
-                found.append(("test" not in f"{path} {name}".lower(), _job(path, workflow, job)))
+                found.append(("test" not in f"{path} {name}".lower(), _job(path, name, workflow)))
     return [job for _, job in sorted(found, key=lambda pair: pair[0])]
 
 
@@ -100,8 +103,11 @@ def split_assignments(words: list[str]) -> tuple[list[str], list[str]]:
     return words[:count], words[count:]
 
 
-def _job(path: str, workflow: dict[str, Any], job: object) -> CiJob:
+def _job(path: str, name: str, workflow: dict[str, Any]) -> CiJob:
+    job = table(workflow, "jobs", name)
     matrix = table(job, "strategy", "matrix")
+    if list(matrix) == ["include"]:
+        matrix = table(next(iter(items(matrix["include"])), None))
     known = {f"matrix.{key}": _scalar((items(row) or [row])[0]) for key, row in matrix.items()}
 
     def resolved(value: object) -> str:
@@ -115,12 +121,12 @@ def _job(path: str, workflow: dict[str, Any], job: object) -> CiJob:
     defaults = table(workflow, "defaults", "run") | table(job, "defaults", "run")
     steps: list[CiStep] = []
     inputs: dict[str, str] = {}
-    for step in map(table, items(table(job).get("steps"))):
+    for step in map(table, items(job.get("steps"))):
         inputs |= texts(table(step, "with"))
         if script := resolved(step.get("run")):
             folder = join(resolved((defaults | step).get("working-directory")) or ROOT)
-            steps.append(CiStep(script, folder, shared | texts(table(step, "env"))))
-    return CiJob(path, tuple(steps), inputs)
+            steps.append(CiStep(script, folder, shared | texts(table(step, "env")), "if" in step))
+    return CiJob(path, tuple(steps), inputs, name)
 
 
 def _scalar(value: object) -> str:

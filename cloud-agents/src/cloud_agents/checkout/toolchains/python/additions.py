@@ -6,10 +6,15 @@ from collections.abc import Iterator, Mapping
 from cloud_agents.checkout.environment import SetupFailed
 from cloud_agents.checkout.recipe import is_inside, relative
 from cloud_agents.checkout.toolchains.python.interpreters import Interpreter
-from cloud_agents.checkout.toolchains.python.package import Package, Read, holds, name_of
+from cloud_agents.checkout.toolchains.python.package import (
+    NOT_FOR_TESTS,
+    Package,
+    Read,
+    holds,
+    name_of,
+)
 from cloud_agents.checkout.toolchains.python.requirements import (
     ALL,
-    NOT_FOR_TESTS,
     Wanted,
     chosen,
     file_lines,

@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from cloud_agents.checkout.recipe import ROOT, join, relative
 from cloud_agents.checkout.scripts import split_assignments
 
 Runner = Literal["pytest", "unittest", "django", "script"]
 
 _LAUNCHER = re.compile(r"(python|pypy|coverage)[\d.]*|uv|poetry|pdm|pipenv|rye|env|xvfb-run|time")
 _NOT_RUNNING = {"install", "add", "pip", "sync", "-c"}
-_SCRIPT = re.compile(r"(run_?tests?|run-tests|tests?)\.py")
+_SCRIPT = re.compile(r"(run[_-]?)?tests?\.py")
 _SHELL_SYNTAX = re.compile(r"[;&|<>$`*?(){}~#\n]")
+_MOVE = re.compile(r"\s*cd +((?:\./)?\w[\w/-]*) *&&")
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*\"""")
 # Those that decide which tests are found, or whether they can run.
 _KEPT_FLAGS = re.compile(r"--doctest-modules|--pyargs|--no-?migrations|--benchmark-(skip|disable)")
@@ -37,11 +39,14 @@ class Invocation:
     arguments: Sequence[str] = ()
     variables: Sequence[str] = ()
     """As `NAME=value`."""
+    folder: str = ROOT
+    """Where it runs, relative to the project."""
 
     def __str__(self) -> str:
         pairs = (variable.split("=", 1) for variable in self.variables)
         assigned = [f"{name}={shlex.quote(value)}" for name, value in pairs]
-        return " ".join([*assigned, shlex.join([*self.launcher, *self.arguments])])
+        move = [] if self.folder == ROOT else [f"cd {shlex.quote(f'./{self.folder}')} &&"]
+        return " ".join([*move, *assigned, shlex.join([*self.launcher, *self.arguments])])
 
     @property
     def targets(self) -> list[str]:
@@ -71,13 +76,16 @@ class Invocation:
             name = words[0].partition("=")[0]
             if any("$" in word or "{" in word for word in words):
                 continue
+            if name in ("-m", "-k") and not words[-1].startswith("not "):
+                continue  # it would leave a new test out
             if not _is_target(words):
                 kept += words if self._keeps(name) or words == ["discover"] else ()
             elif exists(words[0]) or (takes_modules and re.fullmatch(r"[A-Za-z_][\w.]*", name)):
                 kept.append(posixpath.normpath(words[0]))
-        return Invocation(self.runner, launcher, kept, self.variables)
+        return Invocation(self.runner, launcher, kept, self.variables, self.folder)
 
     def narrowed(self, files: Sequence[str]) -> Self | None:
+        files = [relative(file, self.folder) for file in files]
         if self.runner == "pytest":
             paths = (f"./{file}" if file.startswith(("-", "@")) else file for file in files)
             # A part of the tests cannot reach the whole suite's threshold.
@@ -136,7 +144,7 @@ def invocation(command: list[str]) -> Invocation | None:
             return Invocation("unittest", words[: at + 1], words[at + 1 :], variables)
         if name in ("manage.py", "django-admin", "django") and after == ["test"]:
             return Invocation("django", words[: at + 2], words[at + 2 :], variables)
-        if _SCRIPT.fullmatch(name):
+        if _SCRIPT.fullmatch(name) and (not at or before == "run" or _LAUNCHER.fullmatch(before)):
             return Invocation("script", words[: at + 1], words[at + 1 :], variables)
         if not _LAUNCHER.fullmatch(names[0]):
             break
@@ -145,12 +153,15 @@ def invocation(command: list[str]) -> Invocation | None:
 
 def whole_invocation(script: str) -> Invocation | None:
     """None if the script does anything else, or needs the shell to work out a word."""
+    move = _MOVE.match(script)
+    script = script[move.end() :] if move else script
     if _SHELL_SYNTAX.search(_QUOTED.sub("", script.strip())):
         return None
     try:
-        return invocation(shlex.split(script))
+        found = invocation(shlex.split(script))
     except ValueError:
         return None
+    return replace(found, folder=join(move[1])) if found and move else found
 
 
 def _is_target(words: list[str]) -> bool:

@@ -1,48 +1,78 @@
-"""Finds a repository's Python projects, and the ways to install and test each."""
+"""Finds a repository's Python projects, and which of them use each other."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from cloud_agents.checkout.manifests import ini, table
-from cloud_agents.checkout.recipe import ROOT, Install, Project, Recipe, RepoFiles
-from cloud_agents.checkout.toolchains.python.commands import PYTEST
-from cloud_agents.checkout.toolchains.python.interpreters import PythonRequest
+from cloud_agents.checkout.recipe import ROOT, Install, Project, RepoFiles, is_inside, parent
+from cloud_agents.checkout.scripts import ci_jobs
+from cloud_agents.checkout.toolchains.python.candidates import NAME, Candidates
 from cloud_agents.checkout.toolchains.python.package import BUILD_FILES, Package
-from cloud_agents.checkout.toolchains.python.requirements import (
-    DEV_NAMES,
-    TEST_NAMES,
-    Wanted,
-    parsed,
-)
+from cloud_agents.checkout.toolchains.python.requirements import Wanted
 
-NAME = "python"
 TEST_FILE = re.compile(r"(?:.*/)?(test_[^/]*|tests?|[^/]*_test)\.py")
+
+_APPLICATION_FILES = ("requirements.txt", "Pipfile", "manage.py")
 
 
 def find_projects(files: RepoFiles) -> Iterator[Project]:
-    tests = list(filter(TEST_FILE.fullmatch, files.paths))
-    if (
-        any(name in files for name in ("pytest.ini", ".pytest.ini", "pytest.toml"))
-        or "pytest" in files.text("pyproject.toml")
-        or "[tool:pytest]" in files.text("setup.cfg")
-        or "[pytest]" in files.text("tox.ini")
-        or any("/" not in path or path.startswith(("tests/", "test/")) for path in tests)
-        or (tests and any(name in files for name in (*BUILD_FILES, "requirements.txt")))
-    ):
-        install = install_for(files, ROOT, str(PYTEST))
-        recipe = Recipe(source="its files", installs=(install,), command=str(PYTEST))
-        yield Project(path=ROOT, toolchain=NAME, recipes=(recipe,))
+    packages = _packages(files)
+    tests: dict[str, list[str]] = {folder: [] for folder in packages}
+    for path in sorted(filter(TEST_FILE.fullmatch, files.paths)):
+        tests[_owner(path, packages)].append(path)
+    tested = [folder for folder in packages if _has_suite(packages[folder], tests)]
+    jobs = ci_jobs(files) if tested else []
+    for folder, package in packages.items():
+        if folder not in tested:
+            if folder != ROOT:
+                yield Project(path=folder, toolchain=NAME, recipes=())
+            continue
+        inner = [other for other in tested if other != folder and is_inside(other, folder)]
+        recipes = Candidates(files, package, packages, tests[folder], inner).recipes(jobs)
+        options = (recipe.installs[0].options for recipe in recipes)
+        used = {path for option in options for path in Wanted.model_validate(option).projects}
+        # The root holds every project, so only the files that they share are named.
+        shared = [f"{package.workspace.path}/uv.lock".removeprefix("./")]
+        used |= set(shared) if package.workspace is not package else set()
+        depends_on = tuple(sorted(used - {folder}))
+        yield Project(path=folder, toolchain=NAME, recipes=recipes, depends_on=depends_on)
 
 
 def install_for(files: RepoFiles, path: str, script: str) -> Install:
-    package = Package(files.text, path)
-    wanted = Wanted(python=PythonRequest(requires=package.requires_python))
-    wanted.tools += ["pytest"] * ("pytest" in script)
-    wanted.tools += ["pip"] * bool(re.search(r"(?<!uv )\bpip3?\b", script))
-    wanted.add_project(package)
-    wanted.add_lines(package, ["-r requirements.txt", "-r requirements/base.txt"])
-    if not wanted.add_named_lists(package, TEST_NAMES):
-        wanted.add_named_lists(package, DEV_NAMES)
-    deps = table(ini(package.text("tox.ini")), "testenv").get("deps", "").splitlines()
-    wanted.add_lines(package, filter(parsed, deps))
-    return Install(toolchain=NAME, path=path, options=wanted.model_dump())
+    return Candidates(files, Package(files.text, path), _packages(files)).install_for(script)
+
+
+def _packages(files: RepoFiles) -> dict[str, Package]:
+    """By folder, the root first. Inside another project, it takes a name to be one."""
+    packages = {ROOT: Package(files.text, ROOT)}
+    for folder in files.project_folders(*BUILD_FILES, *_APPLICATION_FILES):
+        package, outer = Package(files.text, folder), packages[_owner(folder, packages)]
+        if package.is_named or (_is_application(package) and not _is_project(outer)):
+            packages[folder] = package
+    return packages
+
+
+def _owner(path: str, folders: Collection[str]) -> str:
+    while (path := parent(path)) not in folders:
+        pass
+    return path
+
+
+def _is_application(package: Package) -> bool:
+    return any(map(package.text, _APPLICATION_FILES))
+
+
+def _is_project(package: Package) -> bool:
+    return package.is_named or _is_application(package)
+
+
+def _has_suite(package: Package, tests: dict[str, list[str]]) -> bool:
+    if not (own := tests[package.path]):
+        # Its runner may be set up before it has a test, or look for other names.
+        is_set_up = "pytest" in package.text("pyproject.toml") or package.configures_pytest
+        return is_set_up and not any(tests.values())
+    return (
+        _is_project(package)
+        or package.configures_pytest
+        or any(map(package.text, (*BUILD_FILES, "tox.ini")))
+        or any("/" not in path or path.startswith(("tests/", "test/")) for path in own)
+    )

@@ -25,6 +25,11 @@ PYTEST_FILES = (
     "setup.cfg",
 )  # fmt: skip
 
+NOT_FOR_TESTS = re.compile(
+    r"(?:^|[\W_])(docs?|documentation|lint\w*|style|format\w*|pre-commit|typing|types?|type-?check\w*"
+    r"|mypy|release|publish|deploy|bench\w*|examples?|gha|gpu|cuda\w*)(?:$|[\W_])"
+)
+
 _NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)")
 # What backends ask for only once they run.
 _BACKEND_NEEDS = {
@@ -87,6 +92,11 @@ class Package:
             )
         )
 
+    @property
+    def is_named(self) -> bool:
+        """Whether its manifests are a project's, and not only some tools' settings."""
+        return self.is_buildable or bool(self.metadata.name or self.tool("poetry"))
+
     @cached_property
     def metadata(self) -> Metadata:
         project, poetry = table(self.pyproject, "project"), self.tool("poetry")
@@ -134,6 +144,23 @@ class Package:
         return groups
 
     @property
+    def default_groups(self) -> list[str]:
+        """Those that Poetry or PDM would install, less what tests have no use for."""
+        groups = self.tool("poetry", "group")
+        optional = {
+            canonicalize_name(name) for name in groups if table(groups, name).get("optional")
+        }
+        return [
+            name for name in self.groups if not (name in optional or NOT_FOR_TESTS.search(name))
+        ]
+
+    @property
+    def newest_python(self) -> int | None:
+        """The highest minor version among its classifiers."""
+        text = "".join(map(self.text, BUILD_FILES))
+        return max(map(int, re.findall(r"Python :: 3\.(\d\d?)\b", text)), default=None)
+
+    @property
     def requires_python(self) -> str:
         stated = (
             table(self.pyproject, "project").get("requires-python")
@@ -157,6 +184,12 @@ class Package:
     def pytest_settings(self) -> dict[str, Any]:
         found = (pytest_settings(name, self.text(name)) for name in PYTEST_FILES)
         return next(filter(None, found), {})
+
+    @property
+    def configures_pytest(self) -> bool:
+        sections = self.text("tox.ini") + self.text("setup.cfg") + self.text("pyproject.toml")
+        own_files = [name for name in PYTEST_FILES if "pytest" in name] + ["conftest.py"]
+        return bool(re.search(r"\[(tool.)?pytest", sections)) or any(map(self.text, own_files))
 
     def locked(self, markers: dict[str, str]) -> dict[str, str]:
         """The versions that its lock file, or its workspace's, gives for this interpreter."""

@@ -10,17 +10,13 @@ from pydantic import BaseModel
 
 from cloud_agents.checkout.recipe import is_inside, join, parent
 from cloud_agents.checkout.toolchains.python.interpreters import PythonRequest
-from cloud_agents.checkout.toolchains.python.package import Metadata, Package, Read
+from cloud_agents.checkout.toolchains.python.package import NOT_FOR_TESTS, Metadata, Package, Read
 
 TEST_NAMES = ("test", "tests", "testing")
 DEV_NAMES = ("dev", "develop", "development")
 ALL = "*"
 """Every extra or group that tests could need."""
 
-NOT_FOR_TESTS = re.compile(
-    r"(?:^|[\W_])(docs?|documentation|lint\w*|style|format\w*|pre-commit|typing|types?|type-?check\w*"
-    r"|mypy|release|publish|deploy|bench\w*|examples?|gha|gpu|cuda\w*)(?:$|[\W_])"
-)
 _FILE_PATTERNS = (
     "requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt",
     "requirements.{}.txt", "requirements/{}.txt", "requirements/requirements-{}.txt",

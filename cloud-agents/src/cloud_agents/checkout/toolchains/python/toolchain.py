@@ -12,6 +12,7 @@ from cloud_agents.checkout.reports import Report
 from cloud_agents.checkout.toolchain import RunContext, Toolchain
 from cloud_agents.checkout.toolchains.python import detection
 from cloud_agents.checkout.toolchains.python.additions import REQUIREMENTS_FILE
+from cloud_agents.checkout.toolchains.python.candidates import NAME
 from cloud_agents.checkout.toolchains.python.commands import whole_invocation
 from cloud_agents.checkout.toolchains.python.install import (
     add_dependencies,
@@ -41,7 +42,7 @@ class Test{name}(unittest.TestCase):
 
 
 class Python(Toolchain):
-    name = detection.NAME
+    name = NAME
     suffixes = (".py", ".pyi", ".pyx", ".pxd")
 
     def detect(self, files: RepoFiles) -> Iterator[Project]:
