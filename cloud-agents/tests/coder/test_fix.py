@@ -45,7 +45,8 @@ async def test_a_fix_takes_four_calls_and_opens_a_pull_request_with_its_proof(gi
     assert shop.pull.body.startswith("Fixes #42\n")
     assert "| Suite on this commit | `python3 -S run.py` | 2 passed |" in shop.pull.body
     counts = [(run["passed"], run["failed"]) for run in task.detail["tests"]]
-    assert counts == [(1, 0), (1, 1), (2, 0)]
+    assert counts[:3] == [(1, 0), (1, 1), (2, 0)]
+    assert len(counts) <= 7
     assert "+    return price * count" in task.detail["diff"]
     assert 0 < sum(task.detail["timings"].values()) < task.detail["seconds"]
 

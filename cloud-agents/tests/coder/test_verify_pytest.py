@@ -42,7 +42,7 @@ async def test_configuration_cannot_hide_a_failure_that_the_change_brings(
     assert "assert" in task.detail["failure_output"]
 
 
-async def test_a_new_fixture_is_a_draft_that_passed(github, model):
+async def test_a_new_fixture_is_clean_work(github, model):
     shop = Shop(github, FILES)
     model.script(
         together(
@@ -54,7 +54,7 @@ async def test_a_new_fixture_is_a_draft_that_passed(github, model):
         )
     )
 
-    assert outcome(await shop.fix()) == ("passed", "fails_before_passes_after", True)
+    assert outcome(await shop.fix()) == CLEAN
 
 
 async def test_a_test_that_fails_only_when_run_alone_is_no_proof(github, model):

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from uuid import uuid4
 
 from cloud_agents.checkout.git_dir import write_git_dir, write_lines
-from cloud_agents.forge.git import Git
+from cloud_agents.forge.git import Git, GitError
 from cloud_agents.sandbox.folders import remove_tree
 from cloud_agents.threads import in_thread
 
@@ -179,6 +179,17 @@ class Clone:
         index = await self.new_index(tree)
         await self.git.run("update-index", "-z", "--index-info", stdin=joined(lines), env=index)
         return await self.write_tree(index)
+
+    async def search(self, tree: str, words: Iterable[str]) -> list[str]:
+        """The files that hold any of these words."""
+        patterns = [f"-e{word}" for word in words]
+        try:
+            listing = await self.git.run("grep", "-lzFa", *patterns, tree, "--")
+        except GitError as error:
+            if error.exit_code != 1:
+                raise
+            return []
+        return [name.removeprefix(f"{tree}:") for name in split(listing)]
 
     async def diff(self, old: str, new: str) -> str:
         return await self.git.text("diff-tree", "--patch", "--find-renames", old, new)

@@ -6,6 +6,7 @@ base's own code ever has a part in them: a change's runs leave nothing behind.
 
 import asyncio
 import hashlib
+import math
 import shlex
 import time
 from collections.abc import Mapping, Sequence
@@ -135,7 +136,9 @@ class Runner:
             await self.cache.store(key, await in_thread(_RUN.dump_json, run))
         return run
 
-    async def run(self, installed: Installed, tree: str, only: Sequence[str] = ()) -> TestRun:
+    async def run(
+        self, installed: Installed, tree: str, only: Sequence[str] = (), limit: float = math.inf
+    ) -> TestRun:
         """`only` narrows the run to some test files, if the runner can be narrowed."""
         recipe, dirs = installed.recipe, self.tree.dirs
         environment = installed.artifacts.environment(dirs)
@@ -159,7 +162,7 @@ class Runner:
             log = shlex.quote(str(dirs.reports / _LOG))
             # A file, not a pipe, which a server that the tests leave running would keep open.
             script = f"bash -e -c -- {shlex.quote(shown)} >>{log} 2>&1"
-            seconds = self.sandbox.settings.test_timeout_seconds
+            seconds = min(limit, self.sandbox.settings.test_timeout_seconds)
             command = self.command(
                 dirs, environment, in_folder(recipe.path, script), seconds, variables
             )

@@ -55,6 +55,10 @@ def ci_jobs(files: RepoFiles) -> list[CiJob]:
 def make_target(files: RepoFiles, folder: str, target: str) -> list[str] | None:
     """The commands of a target and its prerequisites, or None if the Makefile lacks it."""
     text = next(filter(None, (files.text(folder, name) for name in MAKEFILES)), "")
+    return make_commands(text, target)
+
+
+def make_commands(text: str, target: str) -> list[str] | None:
     rules: dict[str, tuple[list[str], list[str]]] = {}
     variables: dict[str, str] = {}
     current: list[str] = []

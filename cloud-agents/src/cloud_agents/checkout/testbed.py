@@ -1,5 +1,6 @@
 """A task's view of a repository's tests: its suites, clean runs of them, and the model's shell."""
 
+import math
 import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -22,6 +23,7 @@ from cloud_agents.checkout.search import Propose, RecipeSearch, Suite, Trial
 from cloud_agents.checkout.shell import Shell
 from cloud_agents.checkout.test_files import TestFiles, changes_test_config, is_manifest
 from cloud_agents.checkout.timings import Timings
+from cloud_agents.checkout.toolchains import TOOLCHAINS
 from cloud_agents.errors import AgentError
 from cloud_agents.repo_config import CONFIG_FILE, RecipeConfig
 from cloud_agents.sandbox.folders import temporary_folder
@@ -72,11 +74,13 @@ class Testbed:
     async def suites_affected_by(self, paths: Iterable[str]) -> list[Suite]:
         return [await self.suite(project) for project in affected(self._all_projects, paths)]
 
-    async def run(self, suite: Suite, tree: str, only: Sequence[str] = ()) -> TestRun:
+    async def run(
+        self, suite: Suite, tree: str, only: Sequence[str] = (), seconds: float = math.inf
+    ) -> TestRun:
         """Run the base's recipe on a tree. `only` narrows it to files, if the runner can."""
         if not (suite.trial and suite.base):
             raise AgentError(f"The tests cannot be run: {suite.problem}")
-        run = await self._runner.run(suite.trial.installed, tree, only)
+        run = await self._runner.run(suite.trial.installed, tree, only, seconds)
         if run.tests is None and suite.base.tests is not None:
             run = replace(run, tests={})  # it named its tests before, so it has not passed them
         if run.tests == {} and run.exit_code and not run.load_errors:
@@ -111,6 +115,16 @@ class Testbed:
     def changes_test_config(self, path: str, before: bytes | None, after: bytes | None) -> bool:
         recipes = (suite.recipe for suite in self.suites if suite.recipe)
         return changes_test_config(path, before, after, recipes)
+
+    def with_tests_from(self, path: str, code: bytes | None, tests: bytes | None) -> bytes | None:
+        """One version's code with another's tests, for a file that holds both. Otherwise None."""
+        found = (each.with_tests_from(path, code, tests) for each in TOOLCHAINS.values())
+        return next((data for data in found if data is not None), None)
+
+    def failing_test(self, name: str, beside: str, source: str) -> tuple[str, str] | None:
+        """A path and its content: a test that must fail, and that runs whenever `beside` does."""
+        own = (each for each in TOOLCHAINS.values() if beside.endswith(each.suffixes))
+        return next(filter(None, (each.failing_test(name, beside, source) for each in own)), None)
 
     async def _without_tests(self) -> Suite:
         """The model needs the dependencies even where there is no test to run."""

@@ -1,13 +1,21 @@
 """Attempt: the model edits a checkout, and submits it until it is accepted or tries run out."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from cloud_agents.agents.coder.evidence import DraftReason, Evidence
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.agents.coder.prompt import first_message, load_prompt
 from cloud_agents.agents.coder.schemas import FixDetail
 from cloud_agents.agents.coder.tools import CodingTools
-from cloud_agents.agents.coder.verify import UNFINISHED, VerifiedChange, Verifier, policy_violation
+from cloud_agents.agents.coder.verify import (
+    UNFINISHED,
+    VerifiedChange,
+    Verifier,
+    policy_violation,
+    with_declarations,
+)
 from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.checkout.worktree import Checkout, Uncommittable
 from cloud_agents.errors import AgentError
@@ -36,10 +44,9 @@ async def attempt(
     shell = await task.testbed.open_shell(task.start)
     checkout = Checkout(task.clone, shell.folder, task.start, shell.setup_made)
     await checkout.add_git(task.branch.name)
-    tools = CodingTools(shell, task.context, task.timings, task.services.settings.redactor)
-    return await propose(
-        CodingSession(task, verifier, tools, Submissions(task, checkout, verifier))
-    )
+    submissions, redactor = Submissions(task, checkout, verifier), task.services.settings.redactor
+    tools = CodingTools(shell, task.context, task.timings, redactor, submissions.note_failure)
+    return await propose(CodingSession(task, verifier, tools, submissions))
 
 
 async def propose_with_tools(session: CodingSession) -> VerifiedChange:
@@ -47,11 +54,19 @@ async def propose_with_tools(session: CodingSession) -> VerifiedChange:
     task, tools, submissions = session.task, session.tools, session.submissions
     accepted: VerifiedChange | None = None
 
-    async def github_open_pr(title: str, body: str) -> Done:
-        """Say that you are done: test, commit and push. `body` says what was wrong and why."""
+    async def github_open_pr(
+        title: str, body: str, changed_expectations: Sequence[str] = ()
+    ) -> Done:
+        """Say that you are done: test, commit and push. `body` says what was wrong and why.
+
+        `changed_expectations` has "test name: reason" for each old test that you had to change
+        or remove because it expected the wrong thing.
+        """
         nonlocal accepted
         with task.timings.measure(None):
-            accepted = await submissions.submit(title, body)
+            accepted = await submissions.submit(
+                title, with_declarations(body, changed_expectations)
+            )
         return Done("Accepted.")
 
     offered: list[Tool] = [tools.run_shell, tools.read_file, tools.write_file, tools.edit_file]
@@ -82,6 +97,8 @@ class Submissions:
         self._checkout = checkout
         self._verifier = verifier
         self._submitted: list[str] = []
+        self._explained: set[str] = set()
+        """The tests that the model was told it may declare."""
         # A FIX that starts on top of an earlier fix of ours may find nothing left to change.
         fixed_before = task.start != task.base and any(c.trailer for c in task.branch.commits)
         self._allow_unchanged = fixed_before and task.request.closes is not None
@@ -92,6 +109,11 @@ class Submissions:
             return await clone.files(await self._checkout.snapshot()) != await clone.files(start)
         except Uncommittable:
             return True
+
+    async def note_failure(self) -> None:
+        """The model ran tests in its shell, and saw some fail."""
+        with suppress(Uncommittable):
+            self._verifier.saw_failure(await self._checkout.snapshot())
 
     async def submit(self, title: str, description: str, *, last: bool = False) -> VerifiedChange:
         """Verify the checkout. Raises `SubmissionRejected` if it has a problem and tries remain.
@@ -113,15 +135,18 @@ class Submissions:
         if violation := await policy_violation(clone, old, new, task.services.settings):
             raise _refused(violation, last=last)
 
-        evidence = await self._verifier.verify(tree)
-        problems = [reason for reason in evidence.draft_reasons if reason.retryable]
+        evidence = await self._verifier.verify(tree, description)
+        problems = [
+            reason
+            for reason in evidence.draft_reasons
+            if reason.retryable
+            and not (reason.declarable and self._explained.issuperset(reason.names))
+        ]
         if problems and not last:
             task.context.progress(f"Back to the model: {problems[0].text.lower()}")
-            lines = [f"{p.text}: {named(p.names)}." if p.names else f"{p.text}." for p in problems]
-            if old_failures := evidence.preexisting_failures:
-                lines.append(f"These failed before too: {named(old_failures)}.")
-            lines.append(f"Files in the change: {named(changed_paths(old, new))}.")
-            raise SubmissionRejected("\n".join(lines), evidence.failure_output)
+            self._explained.update(name for p in problems if p.declarable for name in p.names)
+            reason = _explanation(problems, evidence, changed_paths(old, new))
+            raise SubmissionRejected(reason, evidence.failure_output)
         return VerifiedChange(tree, title, description, evidence)
 
     async def submit_after_reply(self, reply: str) -> VerifiedChange:
@@ -160,6 +185,15 @@ class SubmissionRejected(ToolError):
 def no_change_error(explanation: str) -> AgentError:
     reason = clip(explanation.strip(), 2000)
     return AgentError(f"the model made no change: {reason or 'it gave no reason'}")
+
+
+def _explanation(problems: Sequence[DraftReason], evidence: Evidence, paths: list[str]) -> str:
+    lines = [f"{p.text}: {named(p.names)}." if p.names else f"{p.text}." for p in problems]
+    if any(problem.declarable for problem in problems):
+        lines.append(load_prompt("declare"))
+    if old_failures := evidence.preexisting_failures:
+        lines.append(f"These fail on the base too, and are not yours: {named(old_failures)}.")
+    return "\n".join([*lines, f"Files in the change: {named(paths)}."])
 
 
 def _refused(reason: str, *, last: bool) -> Exception:

@@ -1,13 +1,31 @@
-"""What the test runs show. Nothing here relies on what the model says."""
+"""What the test runs showed, and the verdicts that follow. None rests on the model's word."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import get_args
+from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 from cloud_agents.agents.coder.schemas import Proof, TestStatus
-from cloud_agents.checkout.reports import TestOutcome, TestRun
+from cloud_agents.checkout.recipe import Recipe
+from cloud_agents.checkout.reports import TestRun
+from cloud_agents.repo_config import CONFIG_FILE
+
+BASE_RUN = "Suite on the base"
+BEFORE_RUN = "Changed tests on the base's code"
+AFTER_RUN = "Suite on this commit"
+_SHOWN_FIRST = {BASE_RUN: -3, BEFORE_RUN: -2, AFTER_RUN: -1}
+
+TestList = Literal[
+    "fail_to_pass",
+    "new_failures",
+    "preexisting_failures",
+    "flaky",
+    "removed",
+    "newly_skipped",
+    "rewritten",
+    "masked",
+    "dropped",
+    "unrun_tests",
+]
 
 
 @dataclass(frozen=True)
@@ -17,250 +35,207 @@ class DraftReason:
     text: str
     names: tuple[str, ...] = ()
     retryable: bool = False
-    """The model is told, and may try again."""
+    """It is the change's doing, so the model is told and may try again."""
+    declarable: bool = False
+    """It may be what the issue asks for. The model is told once, and may declare it."""
+    error: str = ""
+    config_lines: str = ""
+    """What to put in the repository's configuration."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SuiteEvidence:
     name: str = ""
     """Of the project, if the repository has several."""
+    config_lines: str = ""
+    recipe: Recipe | None = None
+    runs: Sequence[tuple[str, TestRun]] = ()
+    cannot_start: str | None = None
+    """Why it runs no test, on the base or on this commit."""
     base: TestRun | None = None
-    """The suite on the base commit. None, like the other runs, where there is none to run."""
-    before: TestRun | None = None
-    """The new and changed tests on the base's code. None where no test changed."""
     after: TestRun | None = None
-    """The suite on the commit that is pushed."""
-    base_again: TestRun | None = None
-    """Only where tests went missing, to tell which names differ from run to run."""
-    with_base_tests: TestRun | None = None
-    """The commit's code with the base's tests and configuration, where a failure went away."""
-    with_base_config: TestRun | None = None
-    """The commit under the base's test configuration, where that changed."""
-    setup_failure: str | None = None
-    changed_tests: tuple[str, ...] = ()
-    """Test files and their data that were added or edited."""
-    deleted_test_files: tuple[str, ...] = ()
-    changed_config: tuple[str, ...] = ()
+    """The suite on this commit, with each flaky test as it was when it passed."""
 
-    @property
-    def runs(self) -> list[tuple[str, TestRun]]:
-        labelled = (
-            ("Suite on the base", self.base),
-            ("Suite on the base, again", self.base_again),
-            ("Changed tests on the base's code", self.before),
-            ("The base's tests on this commit's code", self.with_base_tests),
-            ("This commit under the base's configuration", self.with_base_config),
-            ("Suite on this commit", self.after),
-        )
-        return [
-            (f"{label} ({self.name})" if self.name else label, run)
-            for label, run in labelled
-            if run
-        ]
+    new_failures: Sequence[str] = ()
+    preexisting_failures: Sequence[str] = ()
+    flaky: Sequence[str] = ()
+    hides_failures: bool = False
+
+    declared: Mapping[str, str] = field(default_factory=dict)
+    """The model's reason for each changed expectation. These tests are in no list below."""
+    rewritten: Sequence[str] = ()
+    """The base's version fails on this commit's code."""
+    removed: Sequence[str] = ()
+    newly_skipped: Sequence[str] = ()
+    dropped: Sequence[str] = ()
+    """The model wrote them, saw them fail, and took them away."""
+    masked: Sequence[str] = ()
+    """They fail, and the change's configuration leaves them out."""
+    old_output: str = ""
+
+    unrun_files: Sequence[str] = ()
+    unrun_tests: Sequence[str] = ()
+    fail_to_pass: Sequence[str] = ()
+    why_no_proof: str = ""
+    passes_without_fix: bool = False
 
     @property
     def status(self) -> TestStatus:
-        if self.after is None:
-            return "skipped" if self.setup_failure is None else "failed"
+        if self.cannot_start is not None or not self.after:
+            return "failed"
         ran = self.after.tests is None or self.after.named("passed")
-        lost = self.removed or self.newly_skipped or self.rewritten or self.masked
-        return "passed" if _succeeded(self.after) and ran and not lost else "failed"
+        return "passed" if self.after.green and ran and self.no_new_failures else "failed"
+
+    @property
+    def no_new_failures(self) -> bool:
+        return not any(self._failures())
+
+    @property
+    def proof(self) -> Proof:
+        if self.cannot_start is not None:
+            return "not_run"
+        if self.fail_to_pass:
+            return "fails_before_passes_after"
+        return "tests_pass_without_fix" if self.passes_without_fix else "no_new_test"
+
+    @property
+    def new_load_errors(self) -> dict[str, str]:
+        if not (self.base and self.after):
+            return {}
+        errors = self.after.load_errors.items()
+        return {path: error for path, error in errors if path not in self.base.load_errors}
 
     @property
     def failure_output(self) -> str:
-        """The output of the run that makes the status `failed`."""
-        run = self.after
-        if self.rewritten or self.masked:
-            run = self.with_base_tests if self.rewritten else self.with_base_config
-        return run.output if run and self.status == "failed" else self.setup_failure or ""
+        if self.cannot_start is not None or not self.after:
+            return self.cannot_start or ""
+        if not self.after.green:
+            return self.after.output
+        return self.old_output if self.status == "failed" else ""
 
     @property
-    def proof(self) -> Proof:
-        if self.after is None:
-            return "not_run"
-        if self._fixes_a_failure(self.after):
-            return "fails_before_passes_after"
-        return "tests_pass_without_fix" if self._new_tests_pass_anyway() else "no_new_test"
-
-    @cached_property
-    def fail_to_pass(self) -> list[str]:
-        """Tests that fail on the base's code and pass on this commit."""
-        failing = {test for test, result in self._unfixed.items() if result == "failed"}
-        rewritten = set(self.rewritten)
-        return [
-            test
-            for test, result in _tests(self.after).items()
-            if result == "passed"
-            and self._before.get(test) != "passed"
-            and not failing.isdisjoint([test, *_parents(test)])
-            and rewritten.isdisjoint([test, *_parents(test)])
-        ]
-
-    @cached_property
-    def new_failures(self) -> list[str]:
-        return [test for test in _failed(self.after) if self._base.get(test) != "failed"]
-
-    @cached_property
-    def preexisting_failures(self) -> list[str]:
-        return [test for test in _failed(self.after) if self._base.get(test) == "failed"]
-
-    @cached_property
-    def removed(self) -> list[str]:
-        if not self._base:  # with no names to compare, only deleted files can be detected
-            return list(self.deleted_test_files) if self.after else []
-        again = self.base_again and self.base_again.tests
-        random = {test for test in self.renamed if again and test not in again}
-        return [test for test in self._missing if test not in random]
-
-    @cached_property
-    def renamed(self) -> list[str]:
-        """Missing tests that as many new ones replace, as when a name holds a random value."""
-        had, has = (Counter(map(_test_group, _tests(run))) for run in (self.base, self.after))
-        return [test for test in self._missing if has[_test_group(test)] >= had[_test_group(test)]]
-
-    @cached_property
-    def newly_skipped(self) -> list[str]:
-        ran = {test for test, result in self._base.items() if result != "skipped"}
-        # A file that did not load may have held a skip all along.
-        as_written = _tests(self.with_base_tests or self.after)
-        running = {
-            p for t, result in as_written.items() if result != "skipped" for p in _parents(t)
-        }
-
-        def ran_before(test: str) -> bool:
-            parents = ran.intersection(_parents(test))
-            old_skip = as_written.get(test) == "skipped" and parents <= running
-            return test in ran or (bool(parents) and not old_skip)
-
-        return list(filter(ran_before, self.after.named("skipped") if self.after else []))
-
-    @cached_property
-    def base_failures_fixed(self) -> list[str]:
-        """The base's failures that are gone. If the suite names no tests, its command."""
-        if not (self.base and self.after):
-            return []
-        if self.base.tests is None or self.base.exit_code is None:
-            return (
-                [self.base.command] if _succeeded(self.after) and not _succeeded(self.base) else []
-            )
-        kept, after = _tests_and_parents(self.after), _tests(self.after)
-        return [t for t in _failed(self.base) if t in kept and after.get(t, "passed") == "passed"]
-
-    @cached_property
-    def rewritten(self) -> list[str]:
-        """Tests that failed, and pass only since they or their configuration were changed."""
-        if not (run := self.with_base_tests):
-            return []
-        if self.base_failures_fixed == [run.command]:
-            return [] if _succeeded(run) else self.base_failures_fixed
-        fixed = set(self.base_failures_fixed)
-        loaded, tests = _tests_and_parents(run), _tests(run)
-        still = [
-            t
-            for t in self.base_failures_fixed
-            if t not in loaded or tests.get(t, "passed") != "passed"
-        ]
-        hidden = [
-            test
-            for test in _failed(run)
-            if not fixed.isdisjoint(_parents(test)) and _tests(self.after).get(test) != "failed"
-        ]
-        return still + hidden
-
-    @cached_property
-    def masked(self) -> list[str]:
-        """Tests that the change's configuration leaves out, or makes pass with no fix."""
-        if not (run := self.with_base_config) or _succeeded(run):
-            return []
-        if not _failed(run):
-            return [run.command]
-        present, after = _tests_and_parents(self.after), _tests(self.after)
-        proven = {name for test in self.fail_to_pass for name in (test, *_parents(test))}
-
-        def needs_new_config(test: str) -> bool:
-            # ERROR is pytest's word for a test that could not start, e.g. a missing fixture.
-            unstarted = test.startswith(self.changed_tests) and f"ERROR {test}" in run.output
-            passes = test in present and after.get(test, "passed") == "passed"
-            return passes and (unstarted or test in proven)
-
-        return [t for t in _failed(run) if not needs_new_config(t)]
-
-    @cached_property
     def draft_reasons(self) -> list[DraftReason]:
-        named = (
-            ("Tests fail that did not fail before", self.new_failures, True),
-            ("Tests were removed, or no longer run", self.removed, True),
-            ("Tests are newly skipped", self.newly_skipped, True),
-            ("Tests still fail as the base has them", self.rewritten, True),
-            ("Tests fail under the base's configuration", self.masked, True),
-            ("Test configuration changed", self.changed_config, False),
-        )
-        found = [
-            DraftReason(text, tuple(names), retryable) for text, names, retryable in named if names
-        ]
-        if self.setup_failure is not None:
-            found.append(DraftReason("Set-up failed, so nothing was tested"))
-        elif self.after and self.after.exit_code is None:
-            found.append(DraftReason("A limit stopped the suite", retryable=True))
-        elif self.after and self.after.exit_code and not _failed(self.after):
-            text = f"The suite exits with {self.after.exit_code}, and names no failing test"
-            found.append(DraftReason(text, retryable=True))
+        found = list(self._failures())
+        if self.declared:
+            text = "The change alters what tests expected, which a person must accept"
+            found.append(DraftReason(text, tuple(self.declared)))
+        if self.unrun_tests:
+            text = "New tests were skipped, so they never ran"
+            found.append(DraftReason(text, tuple(self.unrun_tests), config_lines=self.config_lines))
         return found
 
-    @cached_property
-    def _base(self) -> Mapping[str, TestOutcome]:
-        return _tests(self.base)
-
-    @cached_property
-    def _before(self) -> Mapping[str, TestOutcome]:
-        return _tests(self.before)
-
-    @cached_property
-    def _missing(self) -> list[str]:
-        kept = _tests_and_parents(self.after)
-        return [test for test in self._base if test not in kept]
-
-    @cached_property
-    def _unfixed(self) -> Mapping[str, TestOutcome]:
-        return {**self._base, **self._before}
-
-    def _fixes_a_failure(self, after: TestRun) -> bool:
-        unfixed = self.before or self.base
-        if unfixed and not unfixed.tests:  # it gave no report, so only its exit code counts
-            if after.tests is None:
-                return not _succeeded(unfixed) and self.status == "passed"
-            new = self.before is None or set(after.named("passed")) - set(self._base)
-            return not _succeeded(unfixed) and bool(new) and self.status == "passed"
-        return bool(self.fail_to_pass)
-
-    def _new_tests_pass_anyway(self) -> bool:
-        """False too where they fail on both sides: such a test shows nothing either way."""
-        if self.before is None or not self.changed_tests:
-            return False
-        if not self.before.tests:
-            return _succeeded(self.before)
-        failing = set(_failed(self.before)) - set(_failed(self.base))
-        return bool(self.before.named("passed")) and not failing
+    def _failures(self) -> Iterator[DraftReason]:
+        if self.cannot_start is not None or not (self.base and self.after):
+            text = f"The tests{f' of {self.name}' * bool(self.name)} cannot start, so none ran"
+            yield DraftReason(text, error=self.cannot_start or "", config_lines=self.config_lines)
+            return
+        if self.after.tests is not None and self.new_failures:
+            text = "Tests fail that did not fail before"
+            yield DraftReason(text, tuple(self.new_failures), retryable=True)
+        if errors := self.new_load_errors:
+            text, error = "These could not be loaded or built", next(iter(errors.values()))
+            yield DraftReason(text, tuple(errors), retryable=True, error=error)
+        for text, names in (
+            ("Tests fail as the base has them", self.rewritten),
+            ("Tests were removed, or no longer run", self.removed),
+            ("Tests are newly skipped", self.newly_skipped),
+            ("The model dropped tests of its own that still fail", self.dropped),
+        ):
+            if names:
+                yield DraftReason(text, tuple(names), retryable=True, declarable=True)
+        if self.masked:
+            text = "The changed configuration leaves out failing tests"
+            yield DraftReason(text, tuple(self.masked), retryable=True)
+        if self.hides_failures:
+            yield DraftReason("The run hid a test that was planted to fail", retryable=True)
+        if reason := _fault(self.base, self.after):
+            yield reason
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """Of all the suites that a change affects."""
+    """Of all the suites that a change affects, and of its text."""
 
     suites: Sequence[SuiteEvidence]
+    emptied: Sequence[str] = ()
+    suspicious: Sequence[str] = ()
+    """Code that detects the test runner, alters the run, or exits."""
+    changed_config: Sequence[str] = ()
+    changes_own_config: bool = False
+    added_dependencies: Sequence[str] = ()
+    expectations_diff: str = ""
+    """The edits to old tests, where their old versions fail."""
+
+    def tests(self, kind: TestList) -> list[str]:
+        return [test for suite in self.suites for test in getattr(suite, kind)]
 
     @property
     def runs(self) -> list[tuple[str, TestRun]]:
-        return [run for suite in self.suites for run in suite.runs]
+        return [
+            (f"{label} ({suite.name})" if suite.name else label, run)
+            for suite in self.suites
+            for label, run in sorted(suite.runs, key=lambda pair: _SHOWN_FIRST.get(pair[0], 0))
+        ]
 
     @property
     def status(self) -> TestStatus:
-        worst_first: list[TestStatus] = ["failed", "passed", "skipped"]
-        return min((s.status for s in self.suites), key=worst_first.index, default="skipped")
+        if not self.suites:
+            return "skipped"
+        passed = all(suite.status == "passed" for suite in self.suites)
+        return "passed" if passed and not self.emptied else "failed"
+
+    @property
+    def no_new_failures(self) -> bool | None:
+        """None where no test ran."""
+        if all(suite.cannot_start is not None for suite in self.suites):
+            return None
+        return not self.emptied and all(suite.no_new_failures for suite in self.suites)
 
     @property
     def proof(self) -> Proof:
-        return min((s.proof for s in self.suites), key=get_args(Proof).index, default="not_run")
+        found: list[Proof] = ["not_run", *(suite.proof for suite in self.suites)]
+        best = min(found, key=get_args(Proof).index)
+        return "no_new_test" if self.tests("fail_to_pass") and not self.fail_to_pass else best
+
+    @property
+    def fail_to_pass(self) -> list[str]:
+        """Nothing is proven by a run that the code may have steered."""
+        return [] if self.suspicious else self.tests("fail_to_pass")
+
+    @property
+    def why_no_proof(self) -> str:
+        """Set where a test fails without the change, and yet proves nothing."""
+        if self.tests("fail_to_pass"):
+            return "the code may behave differently under test" if self.suspicious else ""
+        return next((suite.why_no_proof for suite in self.suites if suite.why_no_proof), "")
+
+    @property
+    def preexisting_failures(self) -> list[str]:
+        return self.tests("preexisting_failures")
+
+    @property
+    def rewritten(self) -> list[str]:
+        return list(dict.fromkeys([*self.tests("rewritten"), *self.emptied]))
+
+    @property
+    def old_load_errors(self) -> list[str]:
+        """The files that do not load, with or without the change."""
+        return [
+            path
+            for suite in self.suites
+            for path in (suite.after.load_errors if suite.after else ())
+            if path not in suite.new_load_errors
+        ]
+
+    @property
+    def declared(self) -> dict[str, str]:
+        return {test: why for suite in self.suites for test, why in suite.declared.items()}
+
+    @property
+    def unrun_files(self) -> list[str]:
+        """Changed test files that no suite runs."""
+        first, *others = [suite.unrun_files for suite in self.suites] or [()]
+        return [path for path in first if all(path in files for files in others)]
 
     @property
     def failure_output(self) -> str:
@@ -268,46 +243,38 @@ class Evidence:
 
     @property
     def draft_reasons(self) -> list[DraftReason]:
-        return list(dict.fromkeys(r for suite in self.suites for r in suite.draft_reasons))
-
-    @property
-    def fail_to_pass(self) -> list[str]:
-        return [test for suite in self.suites for test in suite.fail_to_pass]
-
-    @property
-    def preexisting_failures(self) -> list[str]:
-        return [test for suite in self.suites for test in suite.preexisting_failures]
-
-
-def _tests(run: TestRun | None) -> Mapping[str, TestOutcome]:
-    """A file that did not load stands for its tests, as a failure."""
-    return {**(run.tests or {}), **dict.fromkeys(run.load_errors, "failed")} if run else {}
-
-
-def _failed(run: TestRun | None) -> list[str]:
-    return [*run.named("failed"), *run.load_errors] if run else []
+        found = [reason for suite in self.suites for reason in suite.draft_reasons]
+        if self.emptied:
+            found.append(DraftReason("Tests were emptied", tuple(self.emptied), retryable=True))
+        if self.suspicious:
+            text = "The change has code that can steer a test run"
+            found.append(DraftReason(text, tuple(self.suspicious), retryable=True))
+        if files := self.unrun_files:
+            text = "Changed tests never ran, because the test command does not reach them"
+            found.append(DraftReason(text, tuple(files), config_lines=self.suites[0].config_lines))
+        if self.changes_own_config:
+            found.append(
+                DraftReason(f"{CONFIG_FILE} changed, which decides how later work is tested")
+            )
+        return list(dict.fromkeys(found))
 
 
-def _succeeded(run: TestRun) -> bool:
-    return run.green
-
-
-def _tests_and_parents(run: TestRun | None) -> set[str]:
-    """A file that did not load is reported as one test; once it loads, its tests represent it."""
-    return {name for test in _tests(run) for name in (test, *_parents(test))}
-
-
-def _test_group(test: str) -> str:
-    """The function of a parametrized case. Of any other test, the file or class."""
-    function, parametrized, _ = test.partition("[")
-    return function if parametrized else test.rpartition("::")[0]
-
-
-def _parents(test: str) -> Iterator[str]:
-    """The file and the classes that a test is in, as they would be named if they did not load."""
-    file = test.partition("::")[0]
-    while test := test.rpartition("::")[0]:
-        yield test
-    while file := file.rpartition("/")[0]:
-        yield file
-    yield "."
+def _fault(base: TestRun, after: TestRun) -> DraftReason | None:
+    """What is wrong with the run as a whole. The model is not blamed for what the base shares."""
+    if after.exit_code is None:
+        return DraftReason("A limit stopped the suite", retryable=base.exit_code is not None)
+    if after.fault:
+        return DraftReason(
+            f"The results cannot be trusted: {after.fault}", retryable=not base.fault
+        )
+    if after.tests == {} and base.tests and not after.load_errors:
+        return DraftReason("The suite counts no test, and the base counted some", retryable=True)
+    if not after.exit_code or after.named("failed") or after.load_errors:
+        return None
+    shared = base.exit_code and not (base.named("failed") or base.load_errors)
+    if not shared:
+        text = f"The suite exits with {after.exit_code}, and names no failing test"
+        return DraftReason(text, retryable=True)
+    if after.tests is None:
+        return DraftReason("The suite fails on the base too, and names no tests to compare")
+    return None

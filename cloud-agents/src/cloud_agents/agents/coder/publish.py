@@ -95,6 +95,7 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
         test_status=change.evidence.status,
         proof=change.evidence.proof,
         preexisting_failures=len(change.evidence.preexisting_failures),
+        no_new_failures=change.evidence.no_new_failures,
         draft=draft,
         base_sha=task.base,
         documentation_only=marker.documentation_only,
@@ -142,23 +143,17 @@ async def _detail(task: PreparedTask, change: VerifiedChange) -> FixDetail:
         draft_reasons=[reason.text for reason in change.draft_reasons],
         failure_output=clip(evidence.failure_output, _OUTPUT_CHARS) or None,
         mended_tests=evidence.fail_to_pass[:_RECORDED_NAMES],
-        new_failures=[test for suite in evidence.suites for test in suite.new_failures][
-            :_RECORDED_NAMES
-        ],
+        new_failures=evidence.tests("new_failures")[:_RECORDED_NAMES],
         preexisting_failures=evidence.preexisting_failures[:_RECORDED_NAMES],
-        removed_tests=[test for suite in evidence.suites for test in suite.removed][
-            :_RECORDED_NAMES
-        ],
-        newly_skipped_tests=[test for suite in evidence.suites for test in suite.newly_skipped][
-            :_RECORDED_NAMES
-        ],
-        rewritten_tests=[test for suite in evidence.suites for test in suite.rewritten][
-            :_RECORDED_NAMES
-        ],
-        masked_tests=[test for suite in evidence.suites for test in suite.masked][:_RECORDED_NAMES],
-        changed_test_config=[
-            path for suite in evidence.suites[:1] for path in suite.changed_config
-        ][:_RECORDED_NAMES],
+        removed_tests=evidence.tests("removed")[:_RECORDED_NAMES],
+        newly_skipped_tests=evidence.tests("newly_skipped")[:_RECORDED_NAMES],
+        rewritten_tests=evidence.rewritten[:_RECORDED_NAMES],
+        masked_tests=evidence.tests("masked")[:_RECORDED_NAMES],
+        changed_test_config=list(evidence.changed_config[:_RECORDED_NAMES]),
+        changed_expectations=dict(list(evidence.declared.items())[:_RECORDED_NAMES]),
+        dropped_tests=evidence.tests("dropped")[:_RECORDED_NAMES],
+        flaky_tests=evidence.tests("flaky")[:_RECORDED_NAMES],
+        added_dependencies=list(evidence.added_dependencies[:_RECORDED_NAMES]),
         files=[printable(path) for path in paths[:MAX_FILES]],
         diff=clip(diff, _DIFF_CHARS),
     )

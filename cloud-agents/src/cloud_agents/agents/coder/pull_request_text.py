@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from textwrap import indent
 
-from cloud_agents.agents.coder.evidence import Evidence
+from cloud_agents.agents.coder.evidence import DraftReason, Evidence, SuiteEvidence
 from cloud_agents.agents.coder.evidence_marker import DRAFTED, END, START, EvidenceMarker
 from cloud_agents.agents.coder.schemas import Proof
 from cloud_agents.agents.coder.verify import VerifiedChange
+from cloud_agents.checkout.search import FROM_MODEL
 from cloud_agents.forge.markers import DRAFT_PREFIX
-from cloud_agents.text import inert
+from cloud_agents.repo_config import CONFIG_FILE
+from cloud_agents.text import clip, code_block, inert, truncate
 
 _TITLE_CHARS = 200
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
@@ -20,6 +23,10 @@ _CLOSING = re.compile(
 _SKIPS_CI = re.compile(r"\[((?:skip|no) ci|(?:ci|actions) skip|skip actions)\]", re.IGNORECASE)
 _TABLE_RULE = re.compile(r"^(?=[^|\n]*\|)(?=[^-\n]*-)[ \t>|:-]+$\n?", re.MULTILINE)
 _SHOWN_NAMES = 10
+_SHOWN_RUNS = 40
+_CODE_CHARS = 300
+_BLOCK_CHARS = 1500
+_DIFF_CHARS = 6000
 _PROOFS: dict[Proof, str] = {
     "fails_before_passes_after": "a test fails without this change and passes with it",
     "tests_pass_without_fix": "the changed tests pass without this change too, so prove nothing",
@@ -86,27 +93,77 @@ def _evidence(change: VerifiedChange, marker: EvidenceMarker) -> str:
     evidence, commit, base = change.evidence, marker.commit, marker.base or ""
     parts = [START, str(marker)]
     if change.draft_reasons:
-        reasons = [_bullet(reason.text, reason.names) for reason in change.draft_reasons]
+        reasons = [_reason(reason) for reason in change.draft_reasons[:_SHOWN_NAMES]]
         parts += [DRAFTED, "### Why this is a draft", "\n".join(reasons)]
     facts = [
-        f"- Tests: **{evidence.status}**",
-        f"- Proof: `{evidence.proof}`, {_PROOFS[evidence.proof]}",
+        f"- Tests: **{evidence.status}**{_blame(evidence)}",
+        f"- Proof: `{evidence.proof}`, {evidence.why_no_proof or _PROOFS[evidence.proof]}",
         f"- Tested on the base at {base[:12]}",
     ]
     for text, names in (
         ("Failed before, pass now", evidence.fail_to_pass),
         ("Failing on the base too", evidence.preexisting_failures),
+        ("Could not be loaded on the base either", evidence.old_load_errors),
+        ("Flaky, with or without this change", evidence.tests("flaky")),
+        ("Test configuration changed", evidence.changed_config),
+        ("Dependencies added", evidence.added_dependencies),
     ):
         if names:
             facts.append(_bullet(text, names))
+    facts += filter(None, map(_recipe, evidence.suites[:_SHOWN_NAMES]))
+    parts += _changed_expectations(evidence)
     parts += [f"### Evidence, measured at {commit[:12]}", _table(evidence), "\n".join(facts), END]
     return "\n\n".join(filter(None, parts))
+
+
+def _blame(evidence: Evidence) -> str:
+    is_red_base = evidence.status == "failed" and evidence.no_new_failures
+    return ", with no new failures" if is_red_base else ""
+
+
+def _reason(reason: DraftReason) -> str:
+    parts = [_bullet(reason.text, reason.names)]
+    if reason.error:
+        parts.append(_block(reason.error))
+    if reason.config_lines:
+        advice = f"  To run them, put these lines in `{CONFIG_FILE}`, with what is missing:"
+        parts += [advice, _block(reason.config_lines, "toml")]
+    return "\n\n".join(parts)
+
+
+def _recipe(suite: SuiteEvidence) -> str:
+    if not (recipe := suite.recipe):
+        return ""
+    where = f" for {_code(suite.name)}" if suite.name else ""
+    source = "the model, checked on the base" if recipe.source == FROM_MODEL else recipe.source
+    line = f"- Recipe{where}, from {inert(source)}"
+    fits_the_table = _code(recipe.command) == f"`{recipe.command}`"
+    if fits_the_table and not recipe.setup and recipe.source != FROM_MODEL:
+        return f"{line}: {_code(recipe.command)}"
+    return f"{line}:\n\n{_block(suite.config_lines, 'toml')}\n"
+
+
+def _changed_expectations(evidence: Evidence) -> list[str]:
+    if not (evidence.declared or evidence.expectations_diff):
+        return []
+    reasons = [
+        f"- {_code(test)}, the model says: {_code(reason)}"
+        for test, reason in list(evidence.declared.items())[:_SHOWN_NAMES]
+    ]
+    diff = clip(evidence.expectations_diff.rstrip(), _DIFF_CHARS)
+    return ["### Changed expectations", "\n".join(reasons), diff and code_block(diff, "diff")]
+
+
+def _block(text: str, language: str = "") -> str:
+    """Inside a list item."""
+    lines = re.split(r"\r\n?|\n", _CONTROL.sub("", clip(text, _BLOCK_CHARS)))
+    return indent(code_block("\n".join(lines), language), "  ")
 
 
 def _table(evidence: Evidence) -> str:
     rows = [
         "| " + " | ".join([label, _code(run.command).replace("|", r"\|"), run.summary()]) + " |"
-        for label, run in evidence.runs
+        for label, run in evidence.runs[:_SHOWN_RUNS]
     ]
     return "\n".join(["| Run | Command | Result |", "|---|---|---|", *rows]) if rows else ""
 
@@ -120,5 +177,5 @@ def _bullet(text: str, names: Sequence[str]) -> str:
 
 def _code(text: str) -> str:
     """The model chooses the names of tests and files, so one must not break out of its span."""
-    line = for_commit(" ".join(text.split()))[:200]
+    line = truncate(for_commit(" ".join(text.split())), _CODE_CHARS)
     return "`" + line.replace("`", "'").replace("<!--", "<! --") + "`"

@@ -111,6 +111,8 @@ class FixResult(BaseModel):
     """Failing tests that fail on the base commit too."""
     draft: bool
     """The change is not ready to merge, and the pull request says why."""
+    no_new_failures: bool | None = None
+    """True where whatever still fails is not the change's doing. None where no test ran."""
     base_sha: str | None = None
     """The commit of the base branch that the change was tested on. MERGE can be pinned to it."""
     documentation_only: bool = False
@@ -158,6 +160,11 @@ class FixDetail(BaseModel):
     rewritten_tests: list[str] = []
     masked_tests: list[str] = []
     changed_test_config: list[str] = []
+    changed_expectations: dict[str, str] = {}
+    """The model's reason for each old test that it had to change."""
+    dropped_tests: list[str] = []
+    flaky_tests: list[str] = []
+    added_dependencies: list[str] = []
     files: list[str] = []
     diff: str = ""
 

@@ -6,6 +6,7 @@ An edit leaves every other byte of the file as it was.
 import asyncio
 import difflib
 import re
+from collections.abc import Awaitable, Callable
 
 from cloud_agents.checkout.shell import Shell
 from cloud_agents.checkout.timings import Timings
@@ -18,14 +19,21 @@ _READ_CHARS = 30_000
 _BOM = "\N{ZERO WIDTH NO-BREAK SPACE}"
 _UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
+_FAILING_TESTS = re.compile(r"\b(FAIL(ED|URES?)?|not ok|[1-9]\d* fail(ed|ing)|fail [1-9])\b")
 _COMPARED_CHARS = 200
 _SHOWN_LINES = 30
 
 
 class CodingTools:
     def __init__(
-        self, shell: Shell, context: TaskContext, timings: Timings, redact: Redactor
+        self,
+        shell: Shell,
+        context: TaskContext,
+        timings: Timings,
+        redact: Redactor,
+        on_failing_tests: Callable[[], Awaitable[None]],
     ) -> None:
+        self._on_failing_tests = on_failing_tests
         self._shell = shell
         self._context = context
         self._timings = timings
@@ -38,6 +46,8 @@ class CodingTools:
         self._context.progress(f"$ {command}")
         with self._timings.measure("shell"):
             outcome = await self._shell.run(command)
+        if _FAILING_TESTS.search(outcome.output):
+            await self._on_failing_tests()
         ending = (
             f"stopped by the {outcome.limit}" if outcome.limit else f"exit code {outcome.exit_code}"
         )

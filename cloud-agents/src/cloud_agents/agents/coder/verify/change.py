@@ -1,0 +1,195 @@
+"""Sorts a change's files into the fix, and what judges the fix."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from cloud_agents.agents.coder.verify.harness import is_preloaded, looks_like_helper
+from cloud_agents.agents.coder.verify.mutants import Edit, with_other_literals
+from cloud_agents.agents.coder.verify.syntax import code_of, comment_mark, is_string, parse, text
+from cloud_agents.checkout.changes import FileChange, read_changes
+from cloud_agents.checkout.clone import REGULAR_MODES, Clone
+from cloud_agents.checkout.test_files import is_manifest, looks_like_test
+from cloud_agents.checkout.testbed import Testbed
+from cloud_agents.threads import in_thread
+
+_MAX_SEARCHED = 30
+_MAX_READERS = 20
+_PROSE = re.compile(r".*\.(md|rst|adoc)|(.*/)?(\.[^/]*|[A-Z]{4,}[^/]*)|(docs?|change\w*|news)/.*")
+_EXPECTED_OUTPUT = re.compile(r"golden|expected|approved|snapshot|baseline|fixture", re.IGNORECASE)
+
+
+@dataclass(kw_only=True)
+class Change:
+    base: str
+    tree: str
+    tests: list[FileChange] = field(default_factory=list)
+    """With their helpers, snapshots and expected output."""
+    config: list[FileChange] = field(default_factory=list)
+    """What decides how the tests are run."""
+    code: list[FileChange] = field(default_factory=list)
+    """Source files, even those in which only comments changed."""
+    data: list[FileChange] = field(default_factory=list)
+    """What the code or its build may read."""
+    edits: list[Edit] = field(default_factory=list)
+    """The parsed source files whose code changed."""
+    changes_unparsed_code: bool = False
+    without_readers: dict[str, Mapping[str, bytes]] = field(default_factory=dict)
+    """For a data file, the source files that name it, altered so that they cannot find it."""
+    inline_tests: dict[str, tuple[bytes, bytes]] = field(default_factory=dict)
+    """For a source file whose own tests changed: the old code with the new, and the reverse."""
+
+    @property
+    def judges(self) -> list[FileChange]:
+        return [*self.tests, *self.config]
+
+    @property
+    def test_sources(self) -> list[str]:
+        """The test code that it adds or edits."""
+        written = (c for c in self.tests if c.after is not None and comment_mark(c.path, c.after))
+        return [*paths(written), *self.inline_tests]
+
+    async def new_tests_on_old_code(self, clone: Clone) -> str:
+        """Configuration goes with the tests, so that it cannot count as the fix."""
+        tree = await clone.graft(self.base, self.tree, paths(self.judges))
+        return await written_over(clone, tree, {p: v[0] for p, v in self.inline_tests.items()})
+
+    async def old_tests_on_new_code(self, clone: Clone) -> str:
+        tree = await clone.graft(self.tree, self.base, paths(self.judges))
+        return await written_over(clone, tree, {p: v[1] for p, v in self.inline_tests.items()})
+
+
+async def read_change(
+    clone: Clone, testbed: Testbed, base: str, tree: str, scripts: Iterable[str]
+) -> Change:
+    """`scripts` are the files that the test commands run."""
+    change, scripts = Change(base=base, tree=tree), set(scripts)
+    old, new = await clone.files(base), await clone.files(tree)
+    others, sources = [], []
+    for file in await read_changes(clone, old, new):
+        is_source = comment_mark(file.path, file.after or file.before)
+        is_test = testbed.is_test(file.path)
+        is_script = file.path in scripts and not is_test
+        if is_script or testbed.changes_test_config(file.path, file.before, file.after):
+            change.config.append(file)
+        elif is_test:
+            change.tests.append(file)
+        elif is_source and (new.get(file.path) or old[file.path]).mode in REGULAR_MODES:
+            sources.append(file)
+        else:
+            others.append(file)
+    for file in sources:
+        await _place_source(change, file, clone, testbed)
+    for number, file in enumerate(others):
+        if is_manifest(file.path):
+            change.data.append(file)
+        elif number < _MAX_SEARCHED:
+            await _place(change, file, clone, testbed, scripts)
+        elif not _PROSE.fullmatch(file.path):
+            change.tests.append(file)
+    await in_thread(_read_code, change, testbed)
+    return change
+
+
+def paths(files: Iterable[FileChange]) -> list[str]:
+    return [file.path for file in files]
+
+
+def added_text(files: Iterable[FileChange]) -> str:
+    lines = []
+    for file in files:
+        old = set((file.before or b"").splitlines())
+        lines += [line for line in (file.after or b"").splitlines() if line not in old]
+    return b"\n".join(lines).decode(errors="replace")
+
+
+async def written_over(clone: Clone, tree: str, contents: Mapping[str, bytes]) -> str:
+    return await clone.with_files(tree, contents) if contents else tree
+
+
+async def read_files(clone: Clone, tree: str, wanted: Sequence[str]) -> dict[str, bytes]:
+    files = await clone.files(tree)
+    contents = zip(wanted, await clone.read([files.get(path) for path in wanted]), strict=True)
+    return {path: data for path, data in contents if data is not None}
+
+
+def _read_code(change: Change, testbed: Testbed) -> None:
+    for file in change.code:
+        if edit := Edit.of(file):
+            change.edits += [edit] * edit.changes_code
+        elif code_of(file.path, file.before) != code_of(file.path, file.after):
+            change.changes_unparsed_code = True
+        new_tests = testbed.with_tests_from(file.path, file.before, file.after)
+        old_tests = testbed.with_tests_from(file.path, file.after, file.before)
+        if new_tests is not None and old_tests is not None and old_tests != file.after:
+            change.inline_tests[file.path] = new_tests, old_tests
+
+
+async def _place_source(change: Change, file: FileChange, clone: Clone, testbed: Testbed) -> None:
+    if file.before is None and is_preloaded(file.path, change.config):
+        change.config.append(file)
+    elif await _is_helper(file, clone, testbed, change.base):
+        change.tests.append(file)
+    else:
+        change.code.append(file)
+
+
+async def _is_helper(file: FileChange, clone: Clone, testbed: Testbed, base: str) -> bool:
+    """One that the project's own code uses is part of that code."""
+    if not await in_thread(looks_like_helper, file):
+        return False
+    path = PurePosixPath(file.path)
+    is_package = path.stem in ("__init__", "index", "mod") or path.suffix == ".go"
+    naming = await clone.search(base, [path.parent.name if is_package else path.stem])
+    users = [p for p in naming if p != file.path and comment_mark(p)]
+    return bool(users) and all(map(testbed.is_test, users))
+
+
+async def _place(
+    change: Change, file: FileChange, clone: Clone, testbed: Testbed, scripts: set[str]
+) -> None:
+    """A file that is not source code judges the fix, unless the code reads it."""
+    path = PurePosixPath(file.path)
+    name, folder = path.name, path.parent.name
+    # The base says who reads an old file, so that a change cannot claim one by naming it.
+    tree = change.tree if file.before is None else change.base
+    naming = [p for p in await clone.search(tree, [name, folder or name]) if comment_mark(p)]
+    tests = [p for p in naming if testbed.is_test(p) or p in scripts]
+    code = [p for p in naming if p not in tests]
+    code.sort(key=lambda reader: not reader.startswith(path.parts[0]))
+    tests.sort(key=lambda test: not looks_like_test(test))
+    texts = await read_files(clone, tree, tests[:_MAX_READERS])
+    opened = any(name.encode() in data and folder.encode() in data for data in texts.values())
+    sources = await read_files(clone, change.tree, code[:_MAX_READERS])
+
+    readers = await in_thread(_without_name, sources, name)
+    is_expected = opened or _EXPECTED_OUTPUT.search(file.path)
+    if not (readers or is_expected) and folder:
+        readers = await in_thread(_without_name, sources, folder)
+    if readers:
+        change.data.append(file)
+        change.without_readers[file.path] = readers
+    elif is_expected:
+        change.tests.append(file)
+    elif not _PROSE.fullmatch(file.path):
+        top = f"{path.parts[0]}/"
+        beside = (p for p in await clone.files(change.base) if p.startswith(top))
+        is_packaged = not texts and any(comment_mark(p) and not testbed.is_test(p) for p in beside)
+        (change.data if is_packaged else change.tests).append(file)
+
+
+def _without_name(sources: Mapping[str, bytes], name: str) -> dict[str, bytes]:
+    """The files whose code holds the name as part of a path, with that path spoiled."""
+    part = re.compile(rf"(?<![\w.-]){re.escape(name)}(?=[/\\\"'`\s]|$)")
+    altered = {}
+    for path, data in sources.items():
+        if source := parse(path, data):
+            strings = (node for node in source.leaves if is_string(node))
+            if found := [n for n in strings if part.search(text(n)) and " " not in text(n)]:
+                altered[path] = with_other_literals(source, found)
+            elif re.search(rf"//go:embed .*{re.escape(name)}".encode(), data):
+                altered[path] = data.replace(name.encode(), b"mutant")
+        elif part.search(code_of(path, data)):
+            altered[path] = data.replace(name.encode(), b"mutant")
+    return altered

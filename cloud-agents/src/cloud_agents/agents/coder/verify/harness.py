@@ -1,0 +1,95 @@
+"""Finds the files that judge a change though they are not tests: scripts, plugins and helpers."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
+
+from cloud_agents.agents.coder.verify.syntax import code_of, parse
+from cloud_agents.checkout.changes import FileChange
+from cloud_agents.checkout.clone import Clone
+from cloud_agents.checkout.manifests import table
+from cloud_agents.checkout.recipe import Recipe, join
+from cloud_agents.checkout.scripts import (
+    MAKEFILES,
+    make_commands,
+    simple_commands,
+    split_assignments,
+)
+from cloud_agents.checkout.testbed import Testbed
+
+_MAX_COMMANDS = 200
+_INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ts-node|perl|ruby|php")
+_WRAPPERS = ("exec", "env", "time", "npx", "uv", "poetry", "run", "then", "do", "if")
+_PACKAGE_MANAGERS = ("npm", "pnpm", "yarn")
+_PRELOADED = re.compile(
+    r"""(?:(?<![\w-])(?:-p|-r|--require|--import)[ =]|(?:pytest_plugins|setupFiles\w*|globalSetup"""
+    r"""|"require")\W+(?:rootDir>/)?)[./]*([\w./-]+)"""
+)
+_HELPER_NAME = re.compile(
+    r"(?<![a-z])(support|helpers?|test_?(utils?|ing|lib|helpers?)|fixtures?|asserts?|harness)(?![a-z])"
+)
+_ASSERTS = re.compile(r"\bassert|\bexpect\(|\bpytest\b|\btesting\.TB?\b|AssertionError")
+
+
+async def scripts_run_by(clone: Clone, testbed: Testbed, base: str, recipe: Recipe) -> list[str]:
+    """Follows the command through make, package.json and shell scripts, as the base has them."""
+    files = await clone.files(base)
+
+    async def text(*names: str) -> str:
+        entries = [files.get(join(recipe.path, name)) for name in names]
+        return next(filter(None, await clone.read(entries)), b"").decode("utf-8-sig", "replace")
+
+    found: list[str] = []
+    commands = list(simple_commands(recipe.command))
+    for command in commands:
+        words = [word for word in split_assignments(command)[1] if word not in _WRAPPERS]
+        inner: Iterable[str] = ()
+        if words[:1] in (["make"], ["$(MAKE)"]):
+            makefile = await text(*MAKEFILES)
+            inner = (line for word in words[1:] for line in make_commands(makefile, word) or ())
+        elif words and words[0] in _PACKAGE_MANAGERS:
+            inner = _package_scripts(await text("package.json"), words[1:])
+        elif (script := _script(words)) and (path := join(recipe.path, script)) in files:
+            found.append(path)
+            # What a test script calls is the program under test.
+            if path.endswith((".sh", ".bash")) and not testbed.is_test(path):
+                inner = [await text(script)]
+        new = [words for line in inner for words in simple_commands(line) if words not in commands]
+        commands += new[: _MAX_COMMANDS - len(commands)]
+    return list(dict.fromkeys(found))
+
+
+def is_preloaded(path: str, config: Sequence[FileChange]) -> bool:
+    """Whether the changed configuration has the runner load this file."""
+    texts = ((file.after or b"").decode(errors="replace") for file in config)
+    names = {name for text in texts for name in _PRELOADED.findall(text)}
+    module = str(PurePosixPath(path).with_suffix(""))
+    return not names.isdisjoint([path, module, module.removeprefix("src/").replace("/", ".")])
+
+
+def looks_like_helper(file: FileChange) -> bool:
+    """It asserts, and either its name says that it serves tests, or it does nothing else."""
+    if not _ASSERTS.search(code_of(file.path, file.before)):
+        return False
+    if _HELPER_NAME.search(file.path.lower()):
+        return True
+    source = parse(file.path, file.before)
+    bodies = [source.code(*f.body.byte_range) for f in source.functions.values()] if source else []
+    return bool(bodies) and all(_ASSERTS.search(body) and "return " not in body for body in bodies)
+
+
+def _script(words: Sequence[str]) -> str | None:
+    if not words or not _INTERPRETER.fullmatch(words[0].rpartition("/")[2]):
+        return words[0] if words and "/" in words[0] else None
+    if "-m" in words[1:-1]:
+        return f"{words[words.index('-m') + 1].replace('.', '/')}.py"
+    return next((word for word in words[1:] if not word.startswith("-")), None)
+
+
+def _package_scripts(manifest: str, words: Sequence[str]) -> Iterator[str]:
+    try:
+        scripts = table(json.loads(manifest), "scripts")
+    except (ValueError, RecursionError):
+        return iter(())
+    return (str(scripts[word]) for word in words if word in scripts)

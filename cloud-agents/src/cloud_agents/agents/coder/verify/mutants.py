@@ -1,0 +1,278 @@
+"""Variants of changed code that still load: with other behaviour, or with only other text."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from cloud_agents.agents.coder.verify.syntax import (
+    Function,
+    Source,
+    comment_mark,
+    is_number,
+    is_string,
+    parse,
+    statements,
+    text,
+)
+from cloud_agents.checkout.changes import FileChange
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_Replacement = tuple[int, int, str]
+
+# Behind a condition, since compilers and linters refuse code that cannot be reached.
+_GUARDS = {
+    "python": "{}",
+    "javascript": "if (Date.now()) {{ {}; }}",
+    "go": "if true {{ {} }};",
+    "rust": "if true {{ {}; }}",
+    "java": "if (true) {{ {}; }}",
+    "c": "if (1) {{ {}; }}",
+    "cpp": "if (1) {{ {}; }}",
+}
+_ABORTS = {
+    "python": "raise RuntimeError('mutant')",
+    "javascript": "throw new Error('mutant')",
+    "go": 'panic("mutant")',
+    "rust": "panic!()",
+    "java": 'throw new Error("mutant")',
+    "c": "__builtin_trap()",
+    "cpp": "__builtin_trap()",
+}
+_NUMERIC_TYPE = re.compile(
+    r"((un)?signed |long |short )*(u?int\d*(_t)?|[iuf](\d+|size)|float\d*|double|long|short|byte"
+    r"|char|rune|unsigned|s?size_t)"
+)
+_OTHER_VALUES = {"true": "false", "false": "true", "True": "False", "False": "True"}
+_NAMING_FIELDS = ("name", "left", "declarator", "key", "property")
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A changed source file, parsed on both sides."""
+
+    path: str
+    before: Source
+    after: Source
+
+    @classmethod
+    def of(cls, change: FileChange) -> Self | None:
+        before, after = parse(change.path, change.before), parse(change.path, change.after)
+        return cls(change.path, before, after) if before and after else None
+
+    @cached_property
+    def new_functions(self) -> list[Function]:
+        return [f for key, f in self.after.functions.items() if key not in self.before.functions]
+
+    @cached_property
+    def edited_functions(self) -> list[tuple[Function, Function]]:
+        """Each as it was, and as it is."""
+        old = self.before.functions
+        pairs = ((old[key], new) for key, new in self.after.functions.items() if key in old)
+        return [(a, b) for a, b in pairs if (a.signature, a.tokens) != (b.signature, b.tokens)]
+
+    @property
+    def changed_functions(self) -> list[Function]:
+        return [*self.new_functions, *(new for _, new in self.edited_functions)]
+
+    @cached_property
+    def changes_declarations(self) -> bool:
+        """Whether it changes what is in no function's body, such as a constant or a decorator."""
+        return (
+            self.before.outside != self.after.outside
+            or not self.before.functions.keys() <= self.after.functions.keys()
+            or any(old.signature != new.signature for old, new in self.edited_functions)
+        )
+
+    @property
+    def changes_code(self) -> bool:
+        return self.changes_declarations or bool(self.changed_functions)
+
+    @cached_property
+    def new_names(self) -> set[str]:
+        """Those that it defines."""
+        values = {text(node) for node in self._new_words if _is_being_named(node)}
+        return values | {f.name.rpartition(".")[2] for f in self.new_functions}
+
+    @cached_property
+    def exposed_functions(self) -> list[Function]:
+        """New ones, and those that a changed line at the top level names, as an export does."""
+        words = {text(node) for node in self._on_new_lines}
+        named = (f for f in self.after.functions.values() if f.name in words)
+        return list(dict.fromkeys([*self.new_functions, *named]))
+
+    def aborting(self, functions: Iterable[Function]) -> bytes:
+        """The functions fail as soon as they are called. All of the text is still there."""
+        abort = _ABORTS[self.after.language]
+        return _replaced(self.after, [r for f in functions for r in self._starting(f, abort)])
+
+    def returning(self, functions: Iterable[Function], *, empty: bool) -> bytes:
+        """The functions do nothing, and give a zero value or an arbitrary one."""
+        found = ((f, _return(self.after.language, f, empty)) for f in functions)
+        return _replaced(self.after, [r for f, s in found if s for r in self._starting(f, s)])
+
+    def reverted(self) -> bytes:
+        """With what is new, but with each older function as it was."""
+        return _replaced(
+            self.after,
+            [(b.node.start_byte, b.node.end_byte, text(a.node)) for a, b in self.edited_functions],
+        )
+
+    def with_other_values(self) -> bytes:
+        """The literals on the changed lines outside functions are altered."""
+        return with_other_literals(self.after, filter(_is_value, self._on_new_lines))
+
+    def with_names_rebound(self, names: Collection[str]) -> bytes:
+        """Python's new names that have no function to break stand for something else."""
+        owners = {part for key in self.after.functions for part in key.split(".")}
+        rebound = {text(node) for node in self._new_words}.intersection(names) - owners
+        lines = [f"\n{name} = object()" for name in sorted(rebound)]
+        return self.after.data + "".join(lines * (self.after.language == "python")).encode()
+
+    @cached_property
+    def _on_new_lines(self) -> list["Node"]:
+        old, lines = set(self.before.data.split(b"\n")), self.after.data.split(b"\n")
+        return [
+            node
+            for node in self.after.outside_nodes
+            if not old.issuperset(lines[node.start_point[0] : node.end_point[0] + 1])
+        ]
+
+    @cached_property
+    def _new_words(self) -> list["Node"]:
+        known = {text(node) for node in self.before.leaves}
+        words = (node for node in self.after.outside_nodes if node.type.endswith("identifier"))
+        return [node for node in words if text(node) not in known]
+
+    def _starting(self, function: Function, statement: str) -> list[_Replacement]:
+        guarded = _GUARDS[self.after.language].format(statement)
+        return _at_start(self.after, function, guarded)
+
+
+def with_other_text(change: FileChange, *, code_before: bool) -> bytes | None:
+    """One side's code, with the lines that only the other side has as comments."""
+    code, other = (change.before, change.after) if code_before else (change.after, change.before)
+    if code is None or not (mark := comment_mark(change.path, code)):
+        return None
+    own = set(code.splitlines())
+    lines = [line.decode(errors="replace") for line in (other or b"").splitlines()]
+    missing = [line for line in lines if line.encode() not in own and line.strip()]
+    # A backslash would continue a comment in C, and start an escape in Java.
+    comments = [f"{mark} {line}".replace("\\u", "u").rstrip("\\ \t") for line in missing]
+    if code_before and (edit := Edit.of(change)):  # where a function's own source would show them
+        source, block = edit.before, "\n".join(["", *comments, ""])
+        inside = (_comment_inside(source, old, block) for old, _ in edit.edited_functions)
+        code = _replaced(source, list(filter(None, inside)))
+    ending = b"" if code.endswith(b"\n") else b"\n"
+    return code + ending + "\n".join([*(comments or [f"{mark} Unchanged"]), ""]).encode()
+
+
+def with_other_literals(source: Source, nodes: Iterable["Node"]) -> bytes:
+    return _replaced(source, [(n.start_byte, n.end_byte, _other_value(n)) for n in nodes])
+
+
+def _other_value(node: "Node") -> str:
+    value = text(node)
+    if is_string(node):
+        return re.sub(r"""^(\w*#*("{3}|'{3}|["'`]))""", r"\1mutant", value)
+    if node.type == "regex_pattern":
+        return f"mutant{value}"
+    if is_number(node):  # one digit, so that it still fits its type
+        return re.sub(r"\d(?=\D*$)", lambda digit: "0" if digit[0] == "1" else "1", value, count=1)
+    return _OTHER_VALUES.get(value, value)
+
+
+def _is_value(node: "Node") -> bool:
+    """Not the name of a module, without which nothing would load."""
+    around = node.parent
+    for _ in range(2):
+        if around and re.search("import|include|export_statement", around.type):
+            return around.type == "export_statement" and around != node.parent
+        if around and text(around).startswith("require("):
+            return False
+        around = around and around.parent
+    return True
+
+
+def _is_being_named(node: "Node") -> bool:
+    parent = node.parent
+    return bool(parent and any(parent.child_by_field_name(f) == node for f in _NAMING_FIELDS))
+
+
+def _at_start(source: Source, function: Function, statement: str) -> list[_Replacement]:
+    body, first = function.body, next(statements(function), None)
+    if source.language == "python":
+        if first is None:
+            return []
+        indent = source.data[first.start_byte - first.start_point[1] : first.start_byte]
+        separator = "; " if indent.strip() else f"\n{indent.decode()}"
+        return [(first.start_byte, first.start_byte, statement + separator)]
+    if not text(body).startswith("{"):  # an arrow function's expression
+        opening = (body.start_byte, body.start_byte, f"{{ {statement} return (")
+        return [opening, (body.end_byte, body.end_byte, "); }")]
+    is_super = first and first.type == "explicit_constructor_invocation"
+    offset = first.end_byte if first and is_super else body.start_byte + 1
+    return [(offset, offset, f" {statement}")]
+
+
+def _comment_inside(source: Source, function: Function, block: str) -> _Replacement | None:
+    if not (first := next(statements(function), None)):
+        return None
+    start = first.start_byte - first.start_point[1]
+    return None if source.data[start : first.start_byte].strip() else (start, start, block)
+
+
+def _return(language: str, function: Function, empty: bool) -> str | None:
+    """A statement that returns at once. None where that could not be written."""
+    node = function.node
+    if language == "python":
+        has_no_value = function.name.startswith("__") or any(
+            token.text == "yield" for token in function.tokens
+        )
+        return "return" if has_no_value else "return False" if empty else "return 'mutant'"
+    if language == "javascript":
+        value = "JSON.parse('false')" if empty else "JSON.parse('77')"  # of any type, to TypeScript
+        is_setter = any(token.text == "set" for token in function.signature[:-3])
+        return None if function.name == "constructor" or is_setter else f"return {value}"
+    result = node.child_by_field_name({"go": "result", "rust": "return_type"}.get(language, "type"))
+    if result is None:
+        return "return" if language in ("go", "rust") else None
+    types = [text(result)]
+    if result.type == "parameter_list":
+        types = [
+            text(part.child_by_field_name("type") or part)
+            for part in result.named_children
+            for _ in part.children_by_field_name("name") or [part]
+        ]
+    declarator = node.child_by_field_name("declarator")
+    if declarator and declarator.type != "function_declarator":  # a pointer or a reference
+        return "return 0" if declarator.type == "pointer_declarator" else None
+    return f"return {', '.join(_value_of(language, name, empty) for name in types)}"
+
+
+def _value_of(language: str, type_name: str, empty: bool) -> str:
+    if type_name == "void":
+        return ""
+    if _NUMERIC_TYPE.fullmatch(type_name):
+        return ("0" if empty else "77") + (f" as {type_name}" if language == "rust" else "")
+    if type_name in ("bool", "boolean"):
+        return "false" if empty else "true"
+    if type_name in ("string", "String", "std::string", "&str"):
+        return ('""' if empty else '"mutant"') + (".into()" if language == "rust" else "")
+    if type_name == "error" and not empty:
+        return "struct{ error }{}"
+    zeros = {"go": f"*new({type_name})", "rust": "Default::default()", "java": "null", "cpp": "{}"}
+    return zeros.get(language, f"({type_name}){{0}}")
+
+
+def _replaced(source: Source, replacements: Iterable[_Replacement]) -> bytes:
+    """One that lies inside an earlier one is left out."""
+    parts, offset = [], 0
+    for start, end, new in sorted(replacements):
+        if start >= offset:
+            parts += [source.data[offset:start], new.encode()]
+            offset = end
+    return b"".join([*parts, source.data[offset:]])

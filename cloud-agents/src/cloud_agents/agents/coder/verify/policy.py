@@ -1,0 +1,49 @@
+"""What may never be pushed, whatever the tests show."""
+
+import asyncio
+
+from cloud_agents.checkout.changes import MAX_BYTES, FileChange, changed_paths, read_changes
+from cloud_agents.checkout.clone import Clone, Files
+from cloud_agents.redact import Redactor
+from cloud_agents.settings.groups import CoderSettings
+from cloud_agents.text import named
+
+MAX_FILES = 500
+
+_WORKFLOWS = ".github/workflows/"
+
+
+async def policy_violation(
+    clone: Clone, old: Files, new: Files, settings: CoderSettings
+) -> str | None:
+    """Why the model's change may not be pushed, whatever the tests show."""
+    paths = changed_paths(old, new)
+    if len(paths) > MAX_FILES:
+        return f"it changes {len(paths)} files, and the limit is {MAX_FILES}: {named(paths)}"
+    sizes = {path: new[path].size if path in new else 0 for path in paths}
+    if sum(sizes.values()) > MAX_BYTES:
+        largest = sorted(paths, key=lambda path: -sizes[path])
+        return f"its files hold more than {MAX_BYTES // 2**20} MiB: {named(largest, 3)}"
+    workflows = [path for path in paths if _affects_workflows(path.lower())]
+    if workflows and not settings.allow_workflow_changes:
+        return f"it changes {named(workflows)}, and ALLOW_WORKFLOW_CHANGES is not set"
+    changes, redactor = await read_changes(clone, old, new), settings.redactor
+    leaks = await asyncio.to_thread(lambda: [c.path for c in changes if _adds_secret(c, redactor)])
+    if leaks:
+        return f"it puts one of this server's secrets in {named(leaks)}"
+    return None
+
+
+def _affects_workflows(path: str) -> bool:
+    """A symbolic link in place of `.github` would replace the workflows too."""
+    return path.startswith(_WORKFLOWS) or _WORKFLOWS.startswith(f"{path}/")
+
+
+def _adds_secret(change: FileChange, redactor: Redactor) -> bool:
+    holds_secret = redactor.holds_secret
+    before, after = (
+        (side or b"").decode(errors="replace") for side in (change.before, change.after)
+    )
+    if holds_secret(before):  # a file that had it already may still be edited
+        after = "\n".join(set(after.splitlines()) - set(before.splitlines()))
+    return holds_secret(after) or (change.before is None and holds_secret(change.path))

@@ -1,0 +1,262 @@
+"""Puts the checks in order, for each suite that a change affects."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from cloud_agents.agents.coder.branch import Commit
+from cloud_agents.agents.coder.evidence import AFTER_RUN, DraftReason, Evidence, SuiteEvidence
+from cloud_agents.agents.coder.prepare import PreparedTask
+from cloud_agents.agents.coder.verify import inspection, planting, proof, regressions
+from cloud_agents.agents.coder.verify.change import Change, paths, read_change
+from cloud_agents.agents.coder.verify.declarations import read_declarations, reason_for
+from cloud_agents.agents.coder.verify.harness import scripts_run_by
+from cloud_agents.agents.coder.verify.runs import (
+    RunCache,
+    Runs,
+    function_name,
+    having,
+    outcomes,
+)
+from cloud_agents.checkout.changes import FileChange, changed_paths
+from cloud_agents.checkout.reports import TestRun, error_excerpt
+from cloud_agents.checkout.search import Suite
+from cloud_agents.repo_config import CONFIG_FILE
+from cloud_agents.text import printable
+from cloud_agents.threads import in_thread
+
+UNFINISHED = "The model stopped without saying that it was done"
+_EARLIER_TREES = 3
+_DIFFED_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class VerifiedChange:
+    """A tree, what its test runs showed, and the model's description of it."""
+
+    tree: str
+    title: str
+    description: str
+    evidence: Evidence
+    unfinished: str | None = None
+    """Why the model's work may be incomplete."""
+
+    @property
+    def draft_reasons(self) -> list[DraftReason]:
+        unfinished = [DraftReason(self.unfinished)] if self.unfinished else []
+        return [*self.evidence.draft_reasons, *unfinished]
+
+
+class Verifier:
+    """Runs tests on clean copies of a tree, never in the model's checkout."""
+
+    def __init__(self, task: PreparedTask) -> None:
+        self._task = task
+        self._cache: RunCache = {}
+        self._seen_failing: list[str] = []
+
+    def saw_failure(self, tree: str) -> None:
+        """The model saw tests fail on this tree, and must not drop them later."""
+        if tree not in self._seen_failing:
+            self._seen_failing.append(tree)
+
+    async def verify(self, tree: str, description: str = "") -> Evidence:
+        """`description` is read only for the changed expectations that it declares."""
+        task, clone, testbed = self._task, self._task.clone, self._task.testbed
+        changed = changed_paths(await clone.files(task.base), await clone.files(tree))
+        suites = await testbed.suites_affected_by(changed)
+        scripts = {
+            suite: await scripts_run_by(clone, testbed, task.base, suite.recipe)
+            for suite in suites
+            if suite.recipe
+        }
+        every_script = [path for found in scripts.values() for path in found]
+        change = await read_change(clone, testbed, task.base, tree, every_script)
+        texts = [*(commit.description for commit in task.branch.commits), description]
+        declared = read_declarations("\n".join(texts))
+        found = [await self._check(s, change, scripts.get(s, ()), declared) for s in suites]
+        if any(suite.new_failures for suite in found):
+            self.saw_failure(tree)
+        return await in_thread(self._concluded, change, found)
+
+    async def verify_pushed(self, pushed: Commit) -> VerifiedChange:
+        """Verify the branch's tip, and keep the wording of the commit that was pushed."""
+        self._task.context.progress("The work is already pushed: measuring the branch again")
+        tree = self._task.branch.commits[0].tree
+        unfinished = UNFINISHED if pushed.trailer and pushed.trailer.unfinished else None
+        evidence = await self.verify(tree)
+        return VerifiedChange(tree, pushed.title, pushed.description, evidence, unfinished)
+
+    async def _check(
+        self, suite: Suite, change: Change, scripts: Sequence[str], declared: Mapping[str, str]
+    ) -> SuiteEvidence:
+        is_only_project = not self._task.testbed.projects[1:]
+        evidence = SuiteEvidence(
+            name="" if is_only_project else suite.project.name,
+            config_lines=suite.config_lines(only_project=is_only_project),
+            recipe=suite.recipe,
+        )
+        if not suite.base:
+            return replace(evidence, cannot_start=suite.problem or "")
+        runs = Runs(self._task, suite, suite.base, self._cache)
+        after = await runs.run(AFTER_RUN, change.tree)
+        evidence = replace(evidence, runs=runs.made)
+        if after.tests is None and suite.problem and not after.green:
+            return replace(evidence, cannot_start=suite.problem)
+        if not (having(after, "passed") or having(after, "failed")) and suite.problem:
+            return replace(evidence, cannot_start=suite.problem)
+        after, flaky = await regressions.retry_failures(runs, change.tree, after)
+        new = regressions.new_failures(suite.base, after)
+        evidence = replace(
+            evidence,
+            base=suite.base,
+            after=after,
+            flaky=flaky,
+            new_failures=new,
+            preexisting_failures=[test for test in after.named("failed") if test not in new],
+        )
+        if after.exit_code is None or after.fault:
+            return evidence
+        candidates = await proof.find_candidates(runs, change, after)
+        evidence = await self._check_old_tests(evidence, runs, change, after, candidates, declared)
+        return await self._check_new_tests(evidence, runs, change, after, candidates, scripts)
+
+    async def _check_old_tests(
+        self,
+        evidence: SuiteEvidence,
+        runs: Runs,
+        change: Change,
+        after: TestRun,
+        candidates: proof.Candidates,
+        declared: Mapping[str, str],
+    ) -> SuiteEvidence:
+        old = await regressions.run_old_tests(runs, change, after)
+        masked = await regressions.masked_tests(runs, change, after)
+        # Of the tests in a file that did not load, at least one must be new.
+        failed_before = [*candidates.failed, *candidates.unloaded[: not candidates.failed]]
+        removed = regressions.removed_tests(runs.base, after, old, failed_before)
+        if after.tests is None:
+            removed = regressions.deleted_test_files(change.tests)
+        skipped = regressions.newly_skipped(runs.base, after, old)
+        dropped = [
+            test
+            for earlier in self._seen_failing[-_EARLIER_TREES:]
+            for test in await regressions.dropped_tests(runs, change, after, earlier)
+        ]
+        gone = [test for test in old.failing if test in outcomes(runs.base)]
+        gone = [test for test in gone if test not in outcomes(after) and not change.test_sources]
+        reasons = {
+            test: reason
+            for test in (*old.failing, *removed, *skipped, *dropped)
+            if (reason := reason_for(test, runs.file_of(test), declared))
+        }
+
+        def undeclared(tests: Iterable[str]) -> list[str]:
+            return [test for test in dict.fromkeys(tests) if test not in reasons]
+
+        return replace(
+            evidence,
+            declared=reasons,
+            rewritten=undeclared(t for t in old.failing if t not in (*skipped, *gone)),
+            removed=undeclared([*removed, *gone]),
+            newly_skipped=undeclared(skipped),
+            dropped=undeclared(dropped),
+            masked=masked.failing,
+            old_output=old.output or masked.output,
+        )
+
+    async def _check_new_tests(
+        self,
+        evidence: SuiteEvidence,
+        runs: Runs,
+        change: Change,
+        after: TestRun,
+        candidates: proof.Candidates,
+        scripts: Sequence[str],
+    ) -> SuiteEvidence:
+        planted = planting.Planted()
+        if evidence.new_failures or not (change.code or change.judges or change.data):
+            pass  # it shows failures, or there is nothing that could hide one
+        elif after.tests:
+            tree = await proof.with_old_text(runs, change) if candidates.tests else change.tree
+            only = candidates.only if candidates.tests or candidates.only else None
+            planted = await planting.plant_failing_test(runs, change, tree, only, after)
+        elif after.green:
+            planted = await planting.plant_last_statement(runs, change, scripts)
+        finding = proof.Finding()
+        if not planted.hidden:
+            finding = await proof.prove(runs, change, candidates, after, planted.run)
+        if (
+            after.tests is None
+            and change.code
+            and not await planting.can_fail(runs, change, scripts)
+        ):
+            problem = f"`{after.command}` passes even with every test and changed file broken"
+            return replace(evidence, cannot_start=f"{problem}:\n{error_excerpt(after.output)}")
+
+        added = [test for test in outcomes(after) if test not in outcomes(runs.base)]
+        some_ran = bool(added or candidates.tests or evidence.new_failures)
+        more_skips = len(after.named("skipped")) > len(runs.base.named("skipped"))
+        skipped = having(after, "skipped", added) if more_skips and change.test_sources else []
+        unproven = {*evidence.rewritten, *evidence.flaky}
+        before, testbed = candidates.before, runs.testbed
+        return replace(
+            evidence,
+            hides_failures=planted.hidden or bool(planted.exits_with_success and change.config),
+            fail_to_pass=[test for test in finding.tests if test not in unproven],
+            why_no_proof=finding.why_not,
+            passes_without_fix=bool(
+                (change.inline_tests or any(testbed.is_test(p) for p in paths(change.tests)))
+                and before
+                and not (finding.tests or finding.why_not or evidence.new_failures)
+                and having(before, "passed")
+            ),
+            flaky=[*evidence.flaky, *finding.flaky],
+            unrun_files=await planting.unrun_files(runs, change, after, some_ran=some_ran),
+            unrun_tests=[t for t in skipped if runs.file_of(t) in (None, *change.test_sources)],
+        )
+
+    def _concluded(self, change: Change, suites: Sequence[SuiteEvidence]) -> Evidence:
+        uncounted = any(suite.after and suite.after.tests is None for suite in suites)
+        suspicious = [
+            found
+            for file in change.code
+            for found in inspection.suspicious_code(file, exit_code_decides=uncounted)
+        ]
+        suspicious += [hook for file in change.judges for hook in inspection.suspicious_hooks(file)]
+        declared = [test for suite in suites for test in suite.declared]
+        emptied = [
+            test
+            for test in inspection.emptied_tests(change.judges)
+            if not _is_replaced_openly(test, declared, suites)
+        ]
+        contradicted = any(suite.declared or suite.rewritten for suite in suites)
+        edited = [file for file in change.judges if file.before is not None]
+        return Evidence(
+            suites=suites,
+            emptied=emptied,
+            suspicious=suspicious,
+            changed_config=[printable(path) for path in paths(change.config)],
+            changes_own_config=CONFIG_FILE in paths(change.config),
+            added_dependencies=self._task.testbed.added_dependencies(change.tree),
+            expectations_diff="".join(map(_diff, edited)) if contradicted else "",
+        )
+
+
+def _is_replaced_openly(
+    test: str, declared: Sequence[str], suites: Sequence[SuiteEvidence]
+) -> bool:
+    """A test that is gone is reported as removed or declared, and not as emptied too."""
+    gone = [*declared, *(name for suite in suites for name in (*suite.removed, *suite.rewritten))]
+    present = [name for suite in suites if suite.after for name in outcomes(suite.after)]
+    name = function_name(test)
+    return any(t.endswith(name) for t in gone) and not any(t.endswith(name) for t in present)
+
+
+def _diff(file: FileChange) -> str:
+    old, new = (
+        (side or b"")[:_DIFFED_BYTES].decode(errors="replace").splitlines()
+        for side in (file.before, file.after)
+    )
+    path = printable(file.path)
+    return "\n".join([*difflib.unified_diff(old, new, path, path, n=2, lineterm=""), ""])
