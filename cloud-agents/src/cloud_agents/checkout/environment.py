@@ -18,6 +18,9 @@ from cloud_agents.sandbox.folders import temporary_folder
 from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.threads import in_thread
 
+NOT_DOWNLOADED = "not downloaded:"
+"""In `Environment.versions`, the dependencies that the tests run without."""
+
 _REASON_CHARS = 3000
 
 
@@ -84,9 +87,15 @@ class Installer:
         return await self._checked(what, command)
 
     async def cached(
-        self, what: str, script: str, files: Mapping[str, str], *, tools: Sequence[Path] = ()
+        self,
+        what: str,
+        script: str,
+        files: Mapping[str, str],
+        *,
+        tools: Sequence[Path] = (),
+        offline: bool = False,
     ) -> Path:
-        """The read-only folder that the script fills as `$ENTRY`, with the network.
+        """The read-only folder that the script fills as `$ENTRY`, with the network by default.
 
         It sees only `files`, in its working folder, and `tools`: runtimes or other entries, whose
         `bin` folders are on its `PATH`. So all repositories and workspaces can share the result.
@@ -103,12 +112,12 @@ class Installer:
                     path=[tool / "bin" for tool in tools],
                     readable=tools,
                     writable=[entry],
-                    env={**settings.shell_token_env, "ENTRY": str(entry)},
-                    network=self.sandbox.registries.setup,
+                    env={**({} if offline else settings.shell_token_env), "ENTRY": str(entry)},
+                    network=None if offline else self.sandbox.registries.setup,
                 )
                 await self._checked(what, command)
 
-        inputs = [script, files, list(map(str, tools)), machine_key(self.sandbox)]
+        inputs = [script, files, list(map(str, tools)), machine_key(self.sandbox, offline=offline)]
         entry = await self.held.enter_async_context(self.cache.entry(inputs, fill))
         if entry not in self.environment.cache_entries:
             self.environment.cache_entries.append(entry)
@@ -122,12 +131,12 @@ class Installer:
         return result.output
 
 
-def machine_key(sandbox: Sandbox) -> object:
+def machine_key(sandbox: Sandbox, *, offline: bool = False) -> object:
     """What else decides the content of a cache entry."""
     machine = [platform.machine(), *platform.libc_ver(), platform.python_version()]
     # What was fetched unconfined, or with the token, is not for a server that allows neither.
     trust = [sandbox.kind == "none", bool(sandbox.settings.shell_token_env)]
-    return [machine, trust, sandbox.registries.fingerprint]
+    return [machine, trust, "" if offline else sandbox.registries.fingerprint]
 
 
 def in_folder(path: str, script: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cloud_agents.checkout.environment import Installer, SetupFailed
+from cloud_agents.checkout.environment import NOT_DOWNLOADED, Installer, SetupFailed
 from cloud_agents.checkout.manifests import json_object, strings
 from cloud_agents.checkout.recipe import (
     ROOT,
@@ -123,7 +123,10 @@ class Go(Toolchain):
         await installer.run("Setting up Go", f"chmod +x {_quoted(folder / 'bin/go')}", offline=True)
         environment.path += [folder / "bin", installer.dirs.home / "go/bin"]
         if not install.runtime_only:
-            await _download(install, installer)
+            try:
+                await _download(install, installer)
+            except SetupFailed as failure:
+                await _do_without_some(install, installer, failure)
             # The download has checked the sums, so `go mod tidy` can do without the network.
             environment.variables |= {"GOPROXY": "off", "GOSUMDB": "off"}
         await _fill_build_cache(install, installer, found)
@@ -138,7 +141,8 @@ class Go(Toolchain):
             for module in sorted(_required(installer.files.text(path)) - _required(before[path]))
         ]
         if added and not install.runtime_only:
-            await _download(install, installer, added)
+            partly = NOT_DOWNLOADED in installer.environment.versions
+            await _download(install, installer, added, partly=partly)
         return added
 
     def instrument(self, run: RunContext) -> Mapping[str, str]:
@@ -256,7 +260,9 @@ def _manifests(install: Install, installer: Installer) -> dict[str, str]:
     return {path: text for path, text in texts.items() if text}
 
 
-async def _download(install: Install, installer: Installer, added: Sequence[str] = ()) -> None:
+async def _download(
+    install: Install, installer: Installer, added: Sequence[str] = (), *, partly: bool = False
+) -> None:
     """Fetching a module runs none of its code."""
     manifests, variables = _manifests(install, installer), installer.environment.variables
     vendored = (join(parent(path), "vendor/modules.txt") for path in manifests)
@@ -272,10 +278,24 @@ async def _download(install: Install, installer: Installer, added: Sequence[str]
             """export GOPROXY="$(go env GOPROXY | sed -E 's/[,|]direct//')" """,
             # This finds the modules that the new ones import, which go.mod may not list yet.
             f"go get -- {shlex.join(added)} || true",
+            f"go mod download -- {shlex.join(added)}" if partly else "",
         ]
-    script.append("go mod download")
+    script.append("go mod download || true" if partly else "go mod download")
     entry = await installer.cached("Downloading Go modules", "\n".join(script), manifests)
     variables["GOMODCACHE"] = str(entry)
+
+
+async def _do_without_some(install: Install, installer: Installer, failure: SetupFailed) -> None:
+    """Raises the download's failure if no package's tests can do with what there is."""
+    await _download(install, installer, partly=True)
+    whole = "{{if and .ForTest (not .Incomplete)}}loads={{.ForTest}}{{end}}"
+    lacking = "{{if and .Error (not .Dir)}}lacks={{.ImportPath}}{{end}}"
+    script = f"GOPROXY=off go list -e -deps -test -f '{whole}{lacking}' ./... 2>/dev/null | sort -u"
+    listed = await installer.run("Listing Go packages", script, path=install.path, offline=True)
+    if "loads=" not in listed:
+        raise failure
+    missing = " ".join(re.findall(r"^lacks=(\S+)", listed, re.MULTILINE))
+    installer.environment.versions[NOT_DOWNLOADED] = missing or "modules that no test imports"
 
 
 async def _fill_build_cache(
@@ -314,7 +334,8 @@ async def _fill_build_cache(
             # Go drops what it has not used for five days, and cannot mark these as used.
             find "$ENTRY" -type f -exec touch -d '+8 days' {{}} +"""
         tools = [*entries, *([Path(modules)] if modules and manifests else [])]
-        entries.append(await installer.cached("Compiling Go", script, manifests, tools=tools))
+        entry = await installer.cached("Compiling Go", script, manifests, tools=tools, offline=True)
+        entries.append(entry)
     script = f"{_link(entries)}\ngo list -e -export -test ./... >/dev/null || true"
     await installer.run("Compiling Go", script, path=install.path, offline=True)
 
