@@ -25,6 +25,7 @@ _PASSED = re.compile(
     "|".join(_PIP_TO_UV) + r"|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|SSL_CLIENT_CERT"
     r"|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO"
     r"|GO(PROXY|PRIVATE|SUMDB|NOPROXY|NOSUMDB|INSECURE|VCS)"
+    r"|CARGO_(NET_(OFFLINE|RETRY)|HTTP_\w+|REGISTRIES_\w+)"
     r"|UV_(DEFAULT_INDEX|INDEX|INDEX_\w+|EXTRA_INDEX_URL|FIND_LINKS|INSECURE_HOST|HTTP_TIMEOUT)"
     r"|UV_PYTHON_(DOWNLOADS|DOWNLOADS_JSON_URL|INSTALL_MIRROR)"
     r"|UV_(NATIVE_TLS|SYSTEM_CERTS|EXCLUDE_NEWER)|PIP_(DEFAULT_)?TIMEOUT|NPM_TOKEN|NODE_AUTH_TOKEN"
@@ -34,12 +35,15 @@ _PASSED = re.compile(
 _SECRET_NAME = re.compile(r"(PASSWORD|TOKEN|_AUTH)$", re.IGNORECASE)
 _SETUP_ONLY_NAME = re.compile(rf"{_SECRET_NAME.pattern}|USERNAME$|CLIENT_CERT$", re.IGNORECASE)
 _PROXY_NAME = re.compile(r"(HTTPS?|ALL|PIP|NPM_CONFIG(_HTTPS)?)_PROXY", re.IGNORECASE)
-_SECRET_LINE = re.compile(r"(?:_authToken|_auth|_password)\s*=\s*\"?([^\s\"$]+)")
+_SECRET_LINE = re.compile(r"(?:_authToken|_auth|_password|\btoken)\s*=\s*\"?([^\s\"$]+)")
 _URL = re.compile(r"\b(?:https?|socks5h?)://[^\s,\"']+")
 _USER_INFO = re.compile(r"(?<=://)([^\s/]+)@")
 _LOCAL_PATH = re.compile(r"(?:^|[\s,=\"])(?:file://)?(/[^/\s,\"][^\s,\"]*)")
+_SOURCES = ("UV_FIND_LINKS", "GOPROXY", "CARGO_NET_OFFLINE")
 _MIRROR_FOLDERS = ("packages", "files")
-_NPM_FILE = re.compile(r"^\s*(?:ca|cert|key)file\s*=.*", re.MULTILINE)
+_NEEDED_PATH = re.compile(
+    r"^\s*(?:(?:ca|cert|key)file|cainfo|directory|local-registry)\s*=.*", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -74,8 +78,8 @@ def read_registries(environ: Mapping[str, str] = os.environ) -> Registries:
     texts = [path.read_text(errors="replace") for path in configs.values()]
     jvm = read_jvm_config(environ)
     text = "\n".join([*env.values(), *texts, jvm.text])
-    # From a configuration file, only certificates: its other paths name caches and the like.
-    certificates = _files("\n".join(_NPM_FILE.findall(text)))
+    # From a configuration file, only certificates and mirrors: its other paths name caches.
+    needed = (*_files("\n".join(_NEEDED_PATH.findall(text))), *jvm.files)
     secrets = [value for name, value in env.items() if _SECRET_NAME.search(name)]
     secrets += [user.partition(":")[2] or user for user in _USER_INFO.findall(text)]
     secrets += _SECRET_LINE.findall(text) + jvm.secrets
@@ -83,12 +87,12 @@ def read_registries(environ: Mapping[str, str] = os.environ) -> Registries:
     return Registries(
         setup=RegistryConfig(
             env | jvm.env | {name: str(path) for name, path in configs.items()},
-            (*configs.values(), *certificates, *jvm.files, *_files(" ".join(env.values()))),
+            (*configs.values(), *needed, *_files(" ".join(env.values()))),
         ),
         public=RegistryConfig(public, _files(" ".join(public.values()))),
         ports=frozenset(filter(None, map(port_of, urls))),
         secrets=(*secrets, *map(unquote, secrets)),
-        fingerprint=" ".join([*urls, *map(str, jvm.files), env.get("UV_FIND_LINKS", "")]),
+        fingerprint=" ".join([*urls, *map(str, needed), *(env.get(name, "") for name in _SOURCES)]),
     )
 
 
@@ -147,7 +151,11 @@ def _copy_pip_settings_to_uv(env: dict[str, str]) -> None:
 
 def _config_files(environ: Mapping[str, str]) -> Iterator[tuple[str, Path]]:
     node = shutil.which("node")
+    cargo = Path(environ.get("CARGO_HOME") or Path.home() / ".cargo")
     candidates = {
+        # Cargo has no variable for these. Set-up copies them into its own CARGO_HOME.
+        "CARGO_SERVER_CONFIG": [cargo / "config.toml", cargo / "config"],
+        "CARGO_SERVER_LOGINS": [cargo / "credentials.toml"],
         "UV_CONFIG_FILE": [_user_config(environ) / "uv/uv.toml", Path("/etc/uv/uv.toml")],
         "GOENV": [_user_config(environ) / "go/env"],
         "NPM_CONFIG_USERCONFIG": [Path.home() / ".npmrc"],

@@ -1,0 +1,1 @@
+"""C and C++: CMake with CTest, and make."""
