@@ -19,6 +19,14 @@ pytestmark = pytest.mark.adk
 SCRIPTED = {"MODEL_SCRIPT": str(files("cloud_agents.demo") / "script.json")}
 ISSUE = "-할인 $(touch x) is `wrong` 🙂\n\nIt should round."
 FIXED = "(cents * (100 - percent) + 50) // 100"
+BROKEN_TEST = """\
+import unittest
+
+
+class Old(unittest.TestCase):
+    def test_old(self):
+        self.fail()
+"""
 
 
 @pytest.fixture
@@ -59,6 +67,18 @@ def test_a_local_fix_and_its_review_leave_the_work_tree_alone(shop):
     assert review.code == 1
     assert "shop/prices.py\n  line 5, blocking" in review.out
     assert git(shop, "status", "--porcelain", "--branch") == before
+
+
+@pytest.mark.slow
+def test_a_base_that_fails_is_not_blamed_on_the_change(shop):
+    commit(shop, {"tests/test_old.py": BROKEN_TEST})
+
+    run = cloud_agents("run", shop, "--issue", ISSUE, "--merge", env=SCRIPTED)
+
+    assert run.code == 0, run.out
+    for shown in ("Tests failed, with no new failures", "failing on the base too: ", "\nMerged\n"):
+        assert shown in run.out
+    assert "AssertionError" not in run.out
 
 
 def test_a_local_branch_is_merged_once_and_not_revised_while_checked_out(shop):

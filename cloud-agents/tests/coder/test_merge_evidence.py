@@ -68,6 +68,7 @@ async def test_a_pinned_merge_is_not_retried_on_another_base(github, repo, pull)
         ({"proof": "no_new_test", "documentation_only": True}, None),
         ({"proof": "no_new_test"}, "its proof is no_new_test"),
         ({"test_status": "failed", "draft": True}, "its tests failed"),
+        ({"test_status": "failed", "draft": True, "no_new_failures": True}, None),
         ({"commit": "a" * 40}, "no evidence"),
         ({"base": "a" * 40}, "test the merged tree first"),
     ],

@@ -13,6 +13,7 @@ from coder.shop import (
     QUICK_RUNNER,
     Shop,
     outcome,
+    shell,
     write,
 )
 from standins.model import together
@@ -68,6 +69,23 @@ async def test_a_commit_whose_evidence_was_not_written_is_not_merged(shop, githu
 
     assert "not at the Coder's commit" in task.result["audit_summary"]
     assert not shop.pull.merged
+
+
+async def test_a_draft_for_a_dropped_test_lasts_until_a_fix_starts_over(github, model):
+    shop = Shop(github, FILES | QUICK_RUNNER)
+    hard = write("tests/test_hard.py", RELIES_ON_THE_BUG)
+    drop = shell("rm tests/test_hard.py")
+    model.script(together(ADD_TEST, hard, FIX_BUG, OPEN), together(drop, OPEN))
+    await shop.fix(max_gate_tries=2)
+    assert "dropped tests of its own" in shop.pull.body
+
+    model.script(together(write("NOTES.md", "It multiplies.\n"), OPEN))
+    for task in (await shop.send(RESUME), await shop.revise(["Explain"]), await shop.send(RESUME)):
+        assert task.result["draft"]
+        assert "dropped failing tests of its own earlier" in task.result["summary"]
+
+    model.script(together(ADD_TEST, FIX_BUG, OPEN))
+    assert outcome(await shop.fix()) == CLEAN
 
 
 async def test_a_merged_fix_is_reported_until_its_issue_is_reopened(shop, model):

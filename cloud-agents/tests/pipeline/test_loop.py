@@ -119,8 +119,9 @@ async def test_without_a_proof_a_person_is_told_what_to_check(proof, merge, stat
 
 
 @pytest.mark.parametrize("fields", [{"documentation_only": True}, {"proof_required": False}])
-async def test_documentation_and_a_loosened_rule_need_no_proof(fields):
-    fix = pushed("a", proof="no_new_test", **fields)
+@pytest.mark.parametrize("status", ["passed", "failed"])
+async def test_documentation_and_a_loosened_rule_need_no_proof(fields, status):
+    fix = pushed("a", proof="no_new_test", test_status=status, no_new_failures=True, **fields)
     assert (await run(fix, reviewed("a"), merged("merged")))[0].status == "merged"
 
 

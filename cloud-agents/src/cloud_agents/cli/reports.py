@@ -10,6 +10,7 @@ from cloud_agents.cli import printable
 from cloud_agents.cli.console import StepProgress, err, out
 from cloud_agents.pipeline.loop import PipelineResult
 from cloud_agents.pipeline.runner import SkillName, TaskOutcome
+from cloud_agents.text import named
 
 _DIFF_LINES = 120
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
@@ -52,11 +53,10 @@ def show_pipeline_result(result: PipelineResult) -> None:
     if result.pull:
         pull = result.pull.result_as(FixResult)
         rows["Link"] = pull.pr_url
-        rows["Proof"] = f"{pull.proof}; tests {pull.test_status} at {pull.head_sha[:12]}"
+        rows["Proof"] = pull.proof + ("; documentation only" if pull.documentation_only else "")
+        rows["Tests"] = f"{_test_status(pull)}; at {pull.head_sha[:12]}"
         if pull.base_sha:
-            rows["Proof"] += f", on the base at {pull.base_sha[:12]}"
-        if pull.documentation_only:
-            rows["Proof"] += "; documentation only"
+            rows["Tests"] += f", on the base at {pull.base_sha[:12]}"
     if result.review:
         findings = result.review.result_as(ReviewResult).findings
         listed = "".join(f"\n{'':12}- {finding}" for finding in findings)
@@ -93,20 +93,37 @@ def _show_fix(result: FixResult, detail: FixDetail) -> None:
         ("new failures", detail.new_failures),
         ("removed tests", detail.removed_tests),
         ("newly skipped tests", detail.newly_skipped_tests),
+        ("dropped tests", detail.dropped_tests),
         ("changed test config", detail.changed_test_config),
     ):
         if names:
             out.print(printable(f"{label}: {', '.join(names)}"), style="red")
-    if result.test_status == "failed" and detail.failure_output:
+    for label, names in (
+        ("failing on the base too", detail.preexisting_failures),
+        ("flaky tests", detail.flaky_tests),
+        ("changed expectations", list(detail.changed_expectations)),
+    ):
+        if names:
+            out.print(printable(f"{label}: {named(names)}"), style="yellow")
+    if result.test_status == "failed" and detail.failure_output and not _only_base_fails(result):
         out.print(printable(detail.failure_output), style="dim")
+    style = _verdict_style(result.test_status != "failed" and not result.draft)
     out.print(
-        f"Tests {result.test_status}; proof: {result.proof}; "
+        f"Tests {_test_status(result)}; proof: {result.proof}; "
         f"sandbox: {detail.sandbox or 'unknown'}",
-        style=_verdict_style(result.test_status != "failed" and not result.draft),
+        style="bold yellow" if _only_base_fails(result) and not result.draft else style,
     )
     out.print(printable(result.summary))
     kind = "Draft" if result.draft else "Pull request"
     out.print(printable(f"{kind} {result.pr_url}, on branch {result.branch}"))
+
+
+def _only_base_fails(result: FixResult) -> bool:
+    return result.test_status == "failed" and bool(result.no_new_failures)
+
+
+def _test_status(result: FixResult) -> str:
+    return "failed, with no new failures" if _only_base_fails(result) else result.test_status
 
 
 def _findings(result: ReviewResult, detail: ReviewDetail) -> StyledLines:

@@ -193,8 +193,12 @@ def _why_not_ready(pull: FixResult, review: ReviewResult) -> str | None:
     if pull.draft:
         return "the pull request is a draft, and its body says why"
     proven = pull.proof == "fails_before_passes_after"
-    if pull.test_status == "failed" and not (proven or pull.documentation_only):
-        return "the suite fails as before, and no test shows that the fix works"
+    excused = pull.documentation_only or (pull.no_new_failures and not pull.proof_required)
+    if pull.test_status == "failed" and not (proven or excused):
+        return (
+            "there are no new failures, but the suite fails on the base too, and no test shows "
+            f"that the fix works. A person should check that {pull.pr_url} fixes the issue"
+        )
     if review.head_sha != pull.head_sha:
         return "the reviewed commit is not the tested one: run this again"
     return None

@@ -11,6 +11,7 @@ from cloud_agents.forge.markers import TASK_TRAILER
 from cloud_agents.forge.records import Remote
 
 _UNFINISHED = " unfinished"
+_DROPPED_TESTS = " dropped-tests"
 _RECENT_COMMITS = 1000
 _PUSH_SECONDS = 120
 _DENIALS = ("error: 401", "error: 403", "could not read Username", "Authentication failed")
@@ -18,11 +19,14 @@ _DENIALS = ("error: 401", "error: 403", "could not read Username", "Authenticati
 
 @dataclass(frozen=True)
 class TaskTrailer:
-    """The commit trailer by which a task recognizes its own commit after a crash."""
+    """The commit trailer by which a task recognizes its own commit after a crash.
+
+    It also keeps the two reasons for a draft that cannot be measured again.
+    """
 
     digest: str
     unfinished: bool
-    """The one reason for a draft that cannot be measured again."""
+    dropped_tests: bool
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,8 @@ class Branch:
 
 
 def commit_message(title: str, description: str, trailer: TaskTrailer) -> str:
-    line = f"{TASK_TRAILER}: {trailer.digest}{_UNFINISHED * trailer.unfinished}\n"
+    flags = _UNFINISHED * trailer.unfinished + _DROPPED_TESTS * trailer.dropped_tests
+    line = f"{TASK_TRAILER}: {trailer.digest}{flags}\n"
     return "\n\n".join(filter(None, (title, description, line)))
 
 
@@ -128,9 +133,8 @@ async def _commits(clone: Clone, span: str) -> tuple[Commit, ...]:
         tree, committer, message = entry.split("\n", 2)
         text, has_trailer, task = message.rpartition(f"\n{TASK_TRAILER}: ")
         title, _, description = text.partition("\n")
-        digest, unfinished, _ = task.strip().partition(_UNFINISHED)
-        trailer = (
-            TaskTrailer(digest, bool(unfinished)) if has_trailer and committer == ours else None
-        )
+        digest, trailer = task.strip().partition(" ")[0], None
+        if has_trailer and committer == ours:
+            trailer = TaskTrailer(digest, _UNFINISHED in task, _DROPPED_TESTS in task)
         commits.append(Commit(tree, title, description.strip(), trailer))
     return tuple(commits)

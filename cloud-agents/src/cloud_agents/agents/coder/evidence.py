@@ -69,6 +69,8 @@ class SuiteEvidence:
     newly_skipped: Sequence[str] = ()
     dropped: Sequence[str] = ()
     """The model wrote them, saw them fail, and took them away."""
+    has_dropped: bool = False
+    """Counts the declared ones too."""
     masked: Sequence[str] = ()
     """They fail, and the change's configuration leaves them out."""
     old_output: str = ""
@@ -162,6 +164,8 @@ class Evidence:
     """Code that detects the test runner, alters the run, or exits."""
     changed_config: Sequence[str] = ()
     changes_own_config: bool = False
+    dropped_earlier: bool = False
+    """An earlier task on this branch dropped failing tests, which no commit holds."""
     added_dependencies: Sequence[str] = ()
     expectations_diff: str = ""
     """The edits to old tests, where their old versions fail."""
@@ -214,6 +218,10 @@ class Evidence:
         return self.tests("preexisting_failures")
 
     @property
+    def has_dropped(self) -> bool:
+        return self.dropped_earlier or any(suite.has_dropped for suite in self.suites)
+
+    @property
     def rewritten(self) -> list[str]:
         return list(dict.fromkeys([*self.tests("rewritten"), *self.emptied]))
 
@@ -252,6 +260,9 @@ class Evidence:
         if files := self.unrun_files:
             text = "Changed tests never ran, because the test command does not reach them"
             found.append(DraftReason(text, tuple(files), config_lines=self.suites[0].config_lines))
+        if self.dropped_earlier:
+            text = "The model dropped failing tests of its own earlier, which a person must accept"
+            found.append(DraftReason(text))
         if self.changes_own_config:
             found.append(
                 DraftReason(f"{CONFIG_FILE} changed, which decides how later work is tested")

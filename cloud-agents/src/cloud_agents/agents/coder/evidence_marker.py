@@ -27,6 +27,7 @@ class EvidenceMarker(BaseModel):
     test_status: TestStatus
     proof: Proof
     preexisting_failures: int = 0
+    no_new_failures: bool | None = None
     documentation_only: bool = False
     draft: bool
     """The measurements gave a reason for a draft."""

@@ -99,7 +99,7 @@ def missing_proof(evidence: EvidenceMarker | None, pull: PullRequest) -> str | N
         gap = f"the Coder has recorded no evidence for {pull.head_sha[:12]}"
     elif evidence.proof != "fails_before_passes_after" and not evidence.documentation_only:
         gap = f"its proof is {evidence.proof}"
-    elif evidence.test_status == "failed" and evidence.draft:
+    elif evidence.test_status == "failed" and evidence.draft and not evidence.no_new_failures:
         gap = "its tests failed"
     else:
         return None

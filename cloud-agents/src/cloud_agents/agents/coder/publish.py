@@ -37,7 +37,11 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
 
     title = as_title(redact(change.title.strip() or request.title), issue)
     description = for_commit(clip(redact(change.description), _DESCRIPTION_CHARS), issue)
-    trailer = TaskTrailer(task.digest, unfinished=change.unfinished is not None)
+    trailer = TaskTrailer(
+        task.digest,
+        unfinished=change.unfinished is not None,
+        dropped_tests=change.evidence.has_dropped,
+    )
     commit = await _commit(task, change.tree, commit_message(title, description, trailer))
     marker = EvidenceMarker(
         commit=commit,
@@ -45,6 +49,7 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
         test_status=change.evidence.status,
         proof=change.evidence.proof,
         preexisting_failures=len(change.evidence.preexisting_failures),
+        no_new_failures=change.evidence.no_new_failures,
         documentation_only=await documentation_only(task.clone, task.base, change.tree),
         draft=bool(change.draft_reasons),
     )

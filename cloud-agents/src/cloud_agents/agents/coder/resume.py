@@ -42,6 +42,7 @@ async def merged_result(repository: Repository, issue: Issue, branch: str) -> Fi
         test_status=evidence.test_status if evidence else "failed",
         proof=evidence.proof if evidence else "not_run",
         preexisting_failures=evidence.preexisting_failures if evidence else 0,
+        no_new_failures=evidence.no_new_failures if evidence else None,
         documentation_only=bool(evidence and evidence.documentation_only),
         draft=False,
         merged=True,

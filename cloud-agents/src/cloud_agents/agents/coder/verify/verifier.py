@@ -161,6 +161,7 @@ class Verifier:
             removed=undeclared([*removed, *gone]),
             newly_skipped=undeclared(skipped),
             dropped=undeclared(dropped),
+            has_dropped=bool(dropped),
             masked=masked.failing,
             old_output=old.output or masked.output,
         )
@@ -232,8 +233,11 @@ class Verifier:
         ]
         contradicted = any(suite.declared or suite.rewritten for suite in suites)
         edited = [file for file in change.judges if file.before is not None]
+        task = self._task
+        continued = task.branch.commits[0].trailer if task.start != task.base else None
         return Evidence(
             suites=suites,
+            dropped_earlier=bool(continued and continued.dropped_tests),
             emptied=emptied,
             suspicious=suspicious,
             changed_config=[printable(path) for path in paths(change.config)],
