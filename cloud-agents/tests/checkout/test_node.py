@@ -201,6 +201,15 @@ async def test_an_added_package_is_fetched_with_no_script_and_only_from_the_regi
 
 
 @pytest.mark.slow
+async def test_a_tool_from_git_that_the_tests_do_not_use_is_not_fetched(monkeypatch):
+    with NpmRegistry("1.0.0") as registry:
+        monkeypatch.setenv("NPM_CONFIG_REGISTRY", registry.address)
+        files = package("node --test", alpha="1", docs=f"git+{registry.url}/absent.git")
+        run = await run_base(files | {FILE: NODE_TEST + "it('good', () => {})"})
+    assert run.tests == {f"{FILE}::good": "passed"}
+
+
+@pytest.mark.slow
 async def test_what_the_packages_own_script_builds_is_built_again_for_a_change():
     scripts = {"test": "node --test", "postinstall": "cp source.js build.js"}
     files = {
@@ -220,3 +229,13 @@ async def test_the_node_version_that_the_project_names_runs_its_tests():
         FILE: NODE_TEST + "it(process.version, () => {})",
     }
     assert (await run_base(files)).tests == {f"{FILE}::v22.19.0": "passed"}
+
+
+@pytest.mark.slow
+async def test_an_install_that_failed_is_not_repeated_for_another_command():
+    scripts = {"test": "node --test && xo", "build": "true"}
+    manifest = {"scripts": scripts, "devDependencies": {"alpha": "no such:version"}}
+    async with opened({"package.json": json.dumps(manifest)}) as testbed:
+        assert "Installing the packages" in testbed.setup_failure
+    # Four candidates, of which one installs more.
+    assert sum(step.startswith("Setting up") for step in testbed.steps) == 2

@@ -38,6 +38,10 @@ def manifest(scripts=None, path="package.json", **fields):
             {"test": "mocha a/ && ava"},
             "npx mocha a/ || failed=1; npx ava || failed=1; exit ${failed:-0}",
         ),
+        ({"test": "c8 --100 --reporter lcov npm run api", "api": "node test.js"}, "node test.js"),
+        ({"test": "run-s t:*", "t:a": "ava", "t:integration": "node test/web.js"}, "npx ava"),
+        ({"test": "vitest --run && vitest --run --typecheck.only"}, "npx vitest --run"),
+        ({"test": "lab -t 100 -a @hapi/code -L -Y"}, "npx lab -a @hapi/code"),
         ({"test": "./check.sh"}, "npm test"),
     ],
 )
@@ -75,6 +79,34 @@ def test_a_build_that_the_tests_import_is_made_first(tmp_path, committed):
     files = manifest({"test": "mocha", "build": "tsc"}) | {"test/a.js": "require('../dist/a')"}
     (project,) = detected(tmp_path, files | committed)
     assert project.recipes[0].command == "npm run build && npm test"
+
+
+@pytest.mark.parametrize(
+    ("option", "command"),
+    [
+        ('"emitDeclarationOnly": true', "npx mocha"),
+        ('// "noEmit": true', "npm run build && npx mocha"),
+    ],
+)
+def test_a_build_that_only_checks_types_is_left_out(tmp_path, option, command):
+    files = manifest({"test": "npm run build && mocha && xo", "build": "tsc --build && tsd"})
+    config = {"tsconfig.json": f'{{"compilerOptions": {{\n  {option}\n}}}}'}
+    (project,) = detected(tmp_path, files | config)
+    assert project.recipes[0].command == command
+
+
+def test_vitest_is_tried_by_itself_before_an_unknown_tool_that_calls_it(tmp_path):
+    files = manifest({"test": "ts-scripts test"}) | {"a.spec.ts": "import {it} from 'vitest'"}
+    (project,) = detected(tmp_path, files)
+    assert [recipe.command for recipe in project.recipes] == ["npx vitest run", "npm test"]
+
+
+@pytest.mark.parametrize(("versions", "wanted"), [("26, 20.x", ">=20"), ("'lts/*'", ">=22")])
+def test_any_node_that_is_as_new_as_the_oldest_in_ci_will_do(tmp_path, versions, wanted):
+    workflow = f"jobs: {{test: {{strategy: {{matrix: {{node: [{versions}]}}}}}}}}"
+    files = manifest({"test": "jest"}) | {".github/workflows/ci.yml": workflow}
+    (project,) = detected(tmp_path, files)
+    assert project.recipes[0].installs[0].options == {"ci_node": wanted}
 
 
 def test_a_change_to_a_package_runs_those_that_use_it_after_its_build(tmp_path):

@@ -3,10 +3,10 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from cloud_agents.checkout.manifests import items, table, yaml_table
+from cloud_agents.checkout.manifests import items, strings, table, yaml_table
 from cloud_agents.checkout.recipe import ROOT, RepoFiles, join
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -38,6 +38,8 @@ class CiJob:
     inputs: Mapping[str, str]
     """What its actions are given, such as `python-version`."""
     name: str = ""
+    matrix: Mapping[str, list[str]] = field(default_factory=dict)
+    """All the values of each variable."""
 
 
 def ci_jobs(files: RepoFiles) -> list[CiJob]:
@@ -130,7 +132,8 @@ def _job(path: str, name: str, workflow: dict[str, Any]) -> CiJob:
         if script := resolved(step.get("run")):
             folder = join(resolved((defaults | step).get("working-directory")) or ROOT)
             steps.append(CiStep(script, folder, shared | texts(table(step, "env")), "if" in step))
-    return CiJob(path, tuple(steps), inputs, name)
+    values = {key: strings(row) for key, row in matrix.items()}
+    return CiJob(path, tuple(steps), inputs, name, values)
 
 
 def _scalar(value: object) -> str:

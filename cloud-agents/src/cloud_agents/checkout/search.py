@@ -121,6 +121,9 @@ class RecipeSearch:
             if trials[0].is_complete or (trials[0].run and trials[0].run.cached):
                 return self._suite(project, trials)
         for recipe in (recipe for recipe in candidates if recipe != earlier):
+            failed = (t.recipe for t in trials if not (t.run or t.recipe.setup))
+            if any(other.installs == recipe.installs for other in failed):
+                continue
             trials.append(trial := await self._try(recipe))
             if trial.is_complete or (trial.run and trial.run.exit_code is None):
                 break

@@ -16,14 +16,16 @@ _UNWANTED_FLAG = re.compile(
     r"--(watch\w*|typecheck|100|check-coverage|collect-?[cC]overage|experimental-test-coverage"
     r"|coverage[\w.-]*|test-coverage-\w+|lines|branches|functions|statements)(=(?!false).*)?"
 )
+_LAB_CHECKS = re.compile(r" (-[LYc]|--(lint|types)|(-t|--threshold)[ =]?\d+)(?= |$)")
 _TAKES_VALUE = re.compile(
-    r"-[rRucgfOC]|--(require|import|(experimental-)?loader|(test-)?reporters?(-\w+)?|config|opts|env"
+    r"-[arRucgfOC]|--(require|import|(experimental-)?loader|(test-)?reporters?(-\w+)?|config|opts|env"
     r"|environment|env-file|project|dir|root|rootDir|file|extension|compilers|f?grep|ignore|exclude"
     r"|conditions|node-arg|before|after|outputFile|setupFiles\w*|test\w+Patterns?|package)"
 )
 _NARROWING_FLAGS = {
     "jest": ["--runTestsByPath"],
     **{name: [] for name in ("node", "mocha", "vitest", "ava", "tap", "tape", "borp", "jasmine")},
+    "lab": [],
 }
 _TYPESCRIPT = (".ts", ".mts", ".cts", ".tsx")
 
@@ -131,6 +133,8 @@ def _only_testing(step: Step) -> Step:
     before, (program, *arguments) = list(step.words[:index]), step.words[index:]
     if before[:1] in (["nyc"], ["c8"], ["istanbul"]) and not {"--require", "-i"} & set(before):
         before = before[before.index("node") :] if "node" in before else []
+    if name == "lab":
+        arguments = _LAB_CHECKS.sub("", " ".join(["", *arguments])).split(" ")[1:]
     kept: list[str] = []
     for previous, word in zip(["", *arguments], arguments, strict=False):
         is_value = re.fullmatch(r"--(coverage[\w-]*|lines|branches|functions|statements)", previous)

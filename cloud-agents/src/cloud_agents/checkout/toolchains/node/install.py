@@ -77,6 +77,7 @@ _YARN_KEYS = re.compile(r"npm\w+|packageExtensions|nmHoistingLimits|catalogs?|co
 _FROM_REGISTRY = re.compile(
     r"(npm:(@[\w.-]+/)?[\w.-]+@?|workspace:|catalog:)?(?!\.)[\w^~<>=|*+. -]*"
 )
+_FROM_ANOTHER_HOST = re.compile(r"(git(hub|lab)?|git\+(ssh|https?)|https?):.*|\w[\w-]*/[^/]+")
 _PACKAGE_NAME = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*")
 _PATCH = re.compile(r"[\w@.][\w@./+-]*\.patch")
 _BUILDS = re.compile(r"build|compile|bundle|tsc|tsup|tshy|tsdown|rollup|babel|webpack|make|gulp")
@@ -188,10 +189,11 @@ class Packages:
         inputs = await in_thread(self._inputs, base_text)
         added: dict[str, str] = {}
         for name in (name for name in self._manifests if join(self.path, name) in before):
-            old, new = json_object(inputs[name]), json_object(await in_thread(self._text, name))
+            old = json_object(base_text(name))
+            new = json_object(await in_thread(self._text, name))
             known = dependencies_of(old)
             added |= {n: spec for n, spec in dependencies_of(new).items() if known.get(n) != spec}
-            inputs[name] = json.dumps(old | {key: table(new, key) for key in DEPENDENCY_KEYS})
+            inputs[name] = self._kept(old | {key: table(new, key) for key in DEPENDENCY_KEYS})
             for package, spec in (pair for k in DEPENDENCY_KEYS for pair in table(new, k).items()):
                 is_known = any(table(old, key).get(package) == spec for key in DEPENDENCY_KEYS)
                 if not is_known and not _is_from_registry(package, str(spec)):
@@ -240,14 +242,20 @@ class Packages:
             files[".yarnrc.yml"] = json.dumps(
                 {k: v for k, v in settings if _YARN_KEYS.fullmatch(k)}
             )
-        for name in self._manifests:
-            manifest = json_object(read(name))
-            keys = (*_KEPT_KEYS, "version") if self.options.members else _KEPT_KEYS
-            kept: dict[str, Any] = {key: manifest[key] for key in keys if key in manifest}
-            files[name] = json.dumps(kept | {"private": True})
+        files |= {name: self._kept(json_object(read(name))) for name in self._manifests}
         listing = (text for name, text in files.items() if name not in locks)
         patches = {join(patch) for text in listing for patch in _PATCH.findall(text)}
         return files | {name: text for name in sorted(patches) if (text := read(name))}
+
+    def _kept(self, manifest: Mapping[str, Any]) -> str:
+        keys = (*_KEPT_KEYS, "version") if self.options.members else _KEPT_KEYS
+        kept = {key: manifest[key] for key in keys if key in manifest}
+        if not self.options.complete:  # tools from git or a URL rarely serve the tests
+            tools = table(kept, "devDependencies").items()
+            kept["devDependencies"] = {
+                name: spec for name, spec in tools if not _FROM_ANOTHER_HOST.fullmatch(str(spec))
+            }
+        return json.dumps(kept | {"private": True})
 
     async def _copy_from_cache(self, inputs: Mapping[str, str]) -> bool:
         """False if the install needs git, or other files of the repository."""

@@ -45,7 +45,7 @@ class Options(BaseModel, frozen=True):
     members: tuple[str, ...] = ()
     """The workspace's packages, relative to its root."""
     complete: bool = False
-    """Install scripts have the network, and its own are run even if they build."""
+    """Install scripts have the network, its own run even if they build, and no tool is left out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +174,9 @@ def _as_range(value: object) -> str:
 
 def _ci_node(jobs: list[CiJob]) -> str:
     """No older than the oldest that CI uses."""
-    found = (re.match(r"v?(\d\d)\b", job.inputs.get("node-version", "")) for job in jobs)
+    used = [job.inputs.get("node-version", "") for job in jobs]
+    used += [v for job in jobs for key, row in job.matrix.items() if "node" in key for v in row]
+    found = (re.match(r"\D*(\d\d)\b", _as_range(version)) for version in used)
     return min((f">={version[1]}" for version in found if version), default="")
 
 

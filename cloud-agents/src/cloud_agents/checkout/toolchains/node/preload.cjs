@@ -261,6 +261,33 @@ function qunit(QUnit) {
   QUnit.done(end);
 }
 
+function lab(Lab, file) {
+  delete global.UVU_QUEUE; // it would be reported as a leak
+  const scripts = new Map();
+  const files = new Map();
+  function note(group, file) {
+    for (const test of group.tests) files.set(test, file);
+    for (const inner of group.experiments) note(inner, file);
+  }
+  wrap(Lab, "script", (create) => {
+    const script = create();
+    scripts.set(script, callerFile());
+    return script;
+  });
+  wrap(require(path.join(file, "../reporters")), "generate", (generate) => {
+    const reporter = generate();
+    if (process.env[INSIDE]) return reporter;
+    start("lab");
+    for (const [script, file] of scripts) note(script._root, file);
+    wrap(reporter, "test", (report, test) => {
+      result(files.get(test), [test.title], test.err ? "failed" : test.skipped || test.todo ? "skipped" : "passed");
+      return report();
+    });
+    wrap(reporter, "finalize", (finalize) => (end(), finalize()));
+    return reporter;
+  });
+}
+
 // Vitest writes the same report as Jest.
 function readJestReportAtExit(runner) {
   start(runner);
@@ -331,7 +358,7 @@ function tap() {
 const PROGRAMS = [
   [/^(.*\/node_modules\/jest(-cli)?)\/bin\/jest\.js$/, jest],
   [/^(.*\/node_modules\/react-scripts)\/scripts\/test\.js$/, jest],
-  [/^(.*\/node_modules\/vitest)\/vitest\.mjs$/, vitest],
+  [/^(.*\/node_modules\/vitest)\/(vitest\.mjs|dist\/cli(-wrapper)?\.js)$/, vitest],
   [/^(.*\/node_modules\/ava)\/(entrypoints\/)?cli\.m?js$/, ava],
   [/^(.*\/node_modules\/tap)\/(bin|dist\/esm)\/run\.m?js$/, tap],
   // Yarn puts a `node` of its own first on the PATH, which calls this one.
@@ -342,6 +369,7 @@ const LIBRARIES = [
   [/\/node_modules\/tape\/lib\/results\.js$/, tape],
   [/\/node_modules\/jasmine\/lib\/jasmine\.js$/, jasmine],
   [/\/node_modules\/qunit(js)?\/qunit\/qunit\.js$/, qunit],
+  [/\/node_modules\/(@hapi\/)?lab\/lib\/index\.js$/, lab],
 ];
 
 function mainProgram() {
@@ -369,7 +397,7 @@ function watchLibraries() {
       if (!isTestFile || error.code === "ERR_REQUIRE_ESM") throw error;
       skipBrokenFile(file, error);
     }
-    for (const [pattern, adapt] of LIBRARIES) if (pattern.test(file)) adapt(this.exports);
+    for (const [pattern, adapt] of LIBRARIES) if (pattern.test(file)) adapt(this.exports, file);
   });
 }
 

@@ -121,8 +121,9 @@ class _Workspace:
         """The source, text and steps of each command that reaches a runner, the likeliest first."""
         manager, seen = self.options.manager, set()
         for source, written, is_runnable in self._written_commands(package):
-            steps = steps_of(written, package.scripts, manager)
-            kept = [self._without_thresholds(package, step) for step in commands.needed(steps)]
+            steps = self._steps(package, written)
+            needed = (s for s in commands.needed(steps) if not self._only_checks_types(package, s))
+            kept = [self._without_thresholds(package, step) for step in needed]
             text = commands.command_of(kept, manager)
             if kept and text not in seen and "${{" not in text:
                 seen.add(text)
@@ -141,13 +142,29 @@ class _Workspace:
             yield from ((job.source, line, False) for line in lines if _may_test(line))
         if (package.members and package is self.root) or not (tests := _tests_in(package)):
             return
+        sources = [package.files.text(path) for path in tests[:_MAX_TESTS_READ]]
         if "test" in package.scripts and "no test specified" not in package.scripts["test"]:
+            # Behind a tool such as ts-scripts, only Vitest has all its settings in the project.
+            if not any(step.runner for step in self._steps(package, f"{manager} test")) and any(
+                "vitest" in _IMPORT.findall(source) for source in sources
+            ):
+                yield "its test files", _DEFAULT_COMMANDS["vitest"], False
             return
         for runner, command in _DEFAULT_COMMANDS.items():
             if runner in package.dependencies:
                 yield MANIFEST, command, False
-        if any("node:test" in package.files.text(path) for path in tests[:_MAX_TESTS_READ]):
+        if any("node:test" in source for source in sources):
             yield "its test files", "node --test", True
+
+    def _steps(self, package: Package, command: str) -> list[Step]:
+        return steps_of(command, package.scripts, self.options.manager)
+
+    def _only_checks_types(self, package: Package, step: Step) -> bool:
+        """Whether it is a `tsc` that writes no code, or a build made of those and other checks."""
+        is_build = step.words[:2] == (self.options.manager, "run") and len(step.words) == 3
+        parts = self._steps(package, package.scripts.get(step.words[2], "")) if is_build else [step]
+        compiling = [part for part in parts if not part.is_check]
+        return bool(parts) and all(_writes_no_code(package, part) for part in compiling)
 
     def _without_thresholds(self, package: Package, step: Step) -> Step:
         """With the flags that turn off the coverage that the runner's own settings demand."""
@@ -214,6 +231,16 @@ def _runner_config(package: Package, step: Step) -> str:
     stems = {"jest": ["jest"], "vitest": ["vitest", "vite"]}.get((step.runner or ("",))[0], [])
     names = (f"{stem}.config{suffix}" for stem in stems for suffix in (*SUFFIXES, ".json"))
     return "".join(map(package.text, names))
+
+
+def _writes_no_code(package: Package, step: Step) -> bool:
+    if step.words[0] != "tsc":
+        return False
+    name = next((word for word in step.words if word.endswith(".json")), "tsconfig.json")
+    config = package.text(name)  # it may have comments, so it is not read as JSON
+    return bool(
+        re.search(r'(?m)^(?!\s*/[/*]).*"(noEmit|emitDeclarationOnly)": *true', config)
+    ) and ('"references"' not in config and not {"--outDir", "false"} & set(step.words))
 
 
 def _may_test(line: str) -> bool:

@@ -17,9 +17,11 @@ _MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _QUIET = ("-s", "--silent", "-q", "--quiet", "--if-present", "--ignore-scripts")
 _SEVERAL = ("run-s", "run-p", "npm-run-all", "npm-run-all2", "concurrently", "conc")
 _RUNNER = re.compile(
-    r"(?:.*node_modules/.*/)?(?:_|ts-)?(mocha|jest|vitest|ava|tape|tap|uvu|jasmine|borp|bnt|qunit)"
+    r"(?:.*node_modules/.*/)?(?:_|ts-)?(mocha|jest|vitest|ava|tape|tap|uvu|jasmine|borp|bnt|qunit|lab)"
     r"(?:\.m?js)?"
 )
+_RUNNER_FILE = re.compile(r".*node_modules/(vitest|uvu)/.*\.m?js")
+_COVERAGE = ("nyc", "c8", "istanbul")
 _NODE = ("node", "tsx", "ts-node", "babel-node")
 _TEST_SCRIPT = re.compile(r"(\./)?(.*/)?(tests?|specs?)([/.-].*)?")
 _BUILD = re.compile(r"(pre|post)?(build|compile|bundle|transpile|generate|codegen)\b.*")
@@ -56,7 +58,7 @@ class Step:
         for index, word in enumerate(words):
             if word in _NODE and "--test" in words[index:]:
                 return "node", index
-            if found := _RUNNER.fullmatch(word):
+            if found := _RUNNER.fullmatch(word) or _RUNNER_FILE.fullmatch(word):
                 return found[1], index
             if word in ("react-scripts", "craco") and words[index + 1 : index + 2] == ["test"]:
                 return "jest", index + 1
@@ -69,7 +71,9 @@ class Step:
     def is_check(self) -> bool:
         """Whether it lints, checks types, measures, or drives a browser."""
         if self.runner and self.runner[0] != "script":
-            return False
+            return "--typecheck.only" in self.words
+        if self.runner and any("integration" in name for name in self.scripts):
+            return True  # such a script nearly always needs the network
         named = any(_CHECK_NAME.search(name) or _NEEDS_MORE.search(name) for name in self.scripts)
         return named or (not self.runner and (self._is_check_program or "--noEmit" in self.words))
 
@@ -84,7 +88,7 @@ class Step:
 
     @property
     def _is_coverage(self) -> bool:
-        return self.words[0] in ("nyc", "c8", "istanbul")
+        return self.words[0] in _COVERAGE
 
 
 def steps_of(command: str, scripts: Mapping[str, str], manager: str) -> list[Step]:
@@ -116,6 +120,10 @@ class _Expansion:
             env, words = _without_launchers(words)
             if not words:
                 continue
+            if words[0] in _COVERAGE and (managers := set(words) & set(_MANAGERS)):
+                inner = min(map(words.index, managers))
+                yield replace(outer, words=tuple(words[:inner]))
+                words = words[inner:]
             step = Step(tuple(words), (*outer.env, *env), outer.scripts)
             names, arguments = self._called(words)
             if not names:
@@ -182,7 +190,7 @@ def _without_launchers(words: list[str]) -> tuple[list[str], list[str]]:
             words = words[1:]
         elif words[1:2] == ["exec"] and words[0] in _MANAGERS:
             words = [word for word in words[2:] if word != "--"]
-        elif words[1:] and words[0] in ("yarn", "pnpm") and words[1] in ("c8", "nyc"):
+        elif words[1:] and words[0] in ("yarn", "pnpm") and words[1] in _COVERAGE:
             words = words[1:]
         else:
             return env, words
