@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 _BREAK = "\N{ZERO WIDTH SPACE}"
+_COLOUR = re.compile(r"\x1b(\[[\d;]*[mK]|\(B)")
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})\s*([\w+-]*)")
 # A span is kept only where it starts a word: a bare URL would swallow its opening backtick. One
 # with a pipe is not kept either, since a table would cut it in two and set its content free.
@@ -29,6 +30,10 @@ def clip(text: str, limit: int) -> str:
 def truncate(text: str, limit: int) -> str:
     """The head only, ending in an ellipsis if it was cut."""
     return text if len(text) <= limit else f"{text[: limit - 1].rstrip()}…"
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def printable(path: str) -> str:

@@ -239,3 +239,11 @@ async def test_an_install_that_failed_is_not_repeated_for_another_command():
         assert "Installing the packages" in testbed.setup_failure
     # Four candidates, of which one installs more.
     assert sum(step.startswith("Setting up") for step in testbed.steps) == 2
+
+
+async def test_tests_may_use_colour_and_their_output_is_shown_without_it():
+    source = (
+        "it('x', () => { console.log(`\\x1b[31mNO_COLOR\\x1b[39m is ${process.env.NO_COLOR}`) })"
+    )
+    run = await run_base(package("node --test") | {FILE: NODE_TEST + source})
+    assert "NO_COLOR is undefined" in run.output

@@ -12,7 +12,6 @@ _ENV = {
     # Bytecode is checked by the second and the size, so a quick edit could leave it stale.
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONHASHSEED": "0",  # tests that are generated from a set keep their ids
-    "NO_COLOR": "1",
 }
 
 KEPT = ("repo", "home", "env")

@@ -42,7 +42,7 @@ from cloud_agents.sandbox.command import Command, CommandResult
 from cloud_agents.sandbox.files import FileRefused, Folder
 from cloud_agents.sandbox.sandbox import HEAD_BYTES, TAIL_BYTES, Sandbox
 from cloud_agents.settings.groups import SandboxSettings
-from cloud_agents.text import clip
+from cloud_agents.text import clip, without_colour
 from cloud_agents.threads import in_thread
 
 _LOG = "output.log"
@@ -276,7 +276,7 @@ class Runner:
     def _read(self, recipe: Recipe, command: str, result: CommandResult, seconds: float) -> TestRun:
         dirs, redact = self.tree.dirs, self.sandbox.settings.redactor
         logs, fault = reports.read_reports(dirs.reports, _LOG)
-        output = b"".join(logs).decode(errors="replace")
+        output = without_colour(b"".join(logs).decode(errors="replace"))
         report = self._report(recipe, output)
         if fault:
             fault = f"the output is unreadable or larger than {reports.MAX_REPORT_BYTES >> 20} MB"
@@ -296,7 +296,9 @@ class Runner:
         if report is None:
             return run
         results = reports.by_id(report.results, dirs.tree).values()
-        load_errors = {shown(path): shown(error) for path, error in report.load_errors.items()}
+        load_errors = {
+            shown(path): shown(without_colour(error)) for path, error in report.load_errors.items()
+        }
         return replace(
             run,
             tests={result.id: result.outcome for result in results},

@@ -16,6 +16,7 @@ from cloud_agents.sandbox.confinement import Kind, build_confinement
 from cloud_agents.sandbox.registries import Registries
 from cloud_agents.sandbox.system import System, outermost
 from cloud_agents.settings.groups import SandboxSettings
+from cloud_agents.text import without_colour
 from cloud_agents.threads import run_to_completion
 
 HEAD_BYTES, TAIL_BYTES = 4_000, 12_000
@@ -124,4 +125,4 @@ class Sandbox:
         return CommandResult(None, output, limits[end])
 
     def _text(self, output: bytes) -> str:
-        return self.settings.redactor(output.decode(errors="replace"))
+        return self.settings.redactor(without_colour(output.decode(errors="replace")))
