@@ -32,6 +32,12 @@ def test_a_build_and_its_modules_are_one_project(tmp_path):
     }
 
 
+def test_a_folder_with_both_builds_is_tested_once(tmp_path):
+    files = {"pom.xml": "<project/>", "build.gradle": "", TEST: ""}
+
+    assert commands(tmp_path, files) == {"maven": ["mvn test", "gradle test"]}
+
+
 @pytest.mark.parametrize(
     ("command", "toolchain"), [("./mvnw verify", "maven"), ("./gradlew check", "gradle")]
 )

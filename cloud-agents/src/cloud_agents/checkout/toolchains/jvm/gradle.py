@@ -104,6 +104,10 @@ class Gradle(Toolchain):
     suffixes = (*sources.SUFFIXES, ".gradle", ".kts")
 
     def detect(self, files: RepoFiles) -> Iterator[Project]:
+        """A build beside a `pom.xml` is only another way to run Maven's project."""
+        return (p for p in self.builds(files) if join(p.path, "pom.xml") not in files)
+
+    def builds(self, files: RepoFiles) -> Iterator[Project]:
         """A build, with all the builds inside it, is one project."""
         folders = files.project_folders(*_SETTINGS, *_BUILDS)
         for path in folders:
@@ -131,7 +135,7 @@ class Gradle(Toolchain):
     def install_for(self, files: RepoFiles, path: str, script: str) -> Install | None:
         if not re.search(r"(?<![\w.])gradlew?(?![\w./-])", script):
             return None
-        builds = [project.path for project in self.detect(files)]
+        builds = [project.path for project in self.builds(files)]
         used = (b for b in builds if is_inside(path, b) or b in script.split())
         return self._install(files, next(used, path))
 

@@ -15,6 +15,7 @@ from cloud_agents.checkout.recipe import ROOT, Install, Project, Recipe, RepoFil
 from cloud_agents.checkout.reports import MAX_REPORT_BYTES, Report, without_tree
 from cloud_agents.checkout.toolchain import RunContext, Toolchain
 from cloud_agents.checkout.toolchains.jvm import runtime, sources
+from cloud_agents.checkout.toolchains.jvm.gradle import Gradle
 from cloud_agents.sandbox.files import FileRefused, Folder
 from cloud_agents.threads import in_thread
 
@@ -104,6 +105,7 @@ class Maven(Toolchain):
     def detect(self, files: RepoFiles) -> Iterator[Project]:
         """A build and its modules are one project."""
         builds = {path: _modules(files, path) for path in files.project_folders("pom.xml")}
+        in_gradle = {p.path: p.recipes for p in Gradle().builds(files)} if builds else {}
         for path, modules in builds.items():
             if any(path in others and other not in modules for other, others in builds.items()):
                 continue
@@ -124,7 +126,7 @@ class Maven(Toolchain):
             yield Project(
                 path=path,
                 toolchain=self.name,
-                recipes=tuple(recipes) if tested else (),
+                recipes=(*recipes, *in_gradle.get(path, ())) if tested else (),
                 depends_on=tuple(module for module in modules if not is_inside(module, path)),
             )
 
