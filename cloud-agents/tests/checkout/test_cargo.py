@@ -47,8 +47,20 @@ def test_a_files_tests_are_swapped_and_its_code_is_kept():
     assert CARGO.with_tests_from("a.rs", b"fn a() {}", b"fn b() {}") is None
 
 
+def test_the_examples_in_documentation_are_tests_and_its_prose_is_not():
+    def source(prose, example, body, more=""):
+        docs = f"/// {prose}\n/// ```\n/// {example}\n/// ```\n"
+        return f"impl A {{\n{docs}#[inline]\nfn a() {{ {body} }}\n}}\n{more}".encode()
+
+    old, added = source("Old", "one()", "1"), "/// ```\n/// b()\n/// ```\nfn b() {}"
+    swapped = CARGO.with_tests_from("a.rs", source("New", "two()", "2", added), old)
+    assert swapped == source("Old", "one()", "2", "/// -\nfn b() {}")
+    reworded = source("New", "one()", "2")
+    assert CARGO.with_tests_from("a.rs", reworded, old) == reworded
+
+
 @settings(max_examples=50)
-@given(st.lists(st.sampled_from(["#[test]", "fn a() {}", "mod m {", "}", "/// x\r\n", "é", '"'])))
+@given(st.lists(st.sampled_from(["#[test]", "fn a(){}", "mod m {", "}", "///```\r\n", "é", '"'])))
 def test_a_file_with_its_own_tests_is_unchanged(parts):
     source = " ".join(parts).encode()
     assert CARGO.with_tests_from("a.rs", source, source) in (None, source)
