@@ -25,6 +25,18 @@ def test_the_options_for_tests_and_those_of_ci_are_turned_on(tmp_path):
     ]
 
 
+def test_the_last_try_leaves_out_the_parts_that_tests_do_not_need(tmp_path):
+    lists = 'option(X_EXAMPLES "" ON)\noption(DISABLE_WERROR "" OFF)\nadd_test(a a)'
+    (project,) = detected(tmp_path, {"CMakeLists.txt": lists})
+    assert "-DX_EXAMPLES=OFF -DDISABLE_WERROR=ON" in project.recipes[-1].command
+
+
+def test_a_failing_test_is_added_to_those_that_unitys_main_runs():
+    main = "int main(void)\n{\n  UNITY_BEGIN();\n  RUN_TEST(a);%s\n  return UNITY_END();\n}\n"
+    planted = "static void abc(void) { TEST_FAIL(); }\n" + main % " RUN_TEST(abc);"
+    assert CMAKE.failing_test("abc", "a_test.c", main % "") == ("a_test.c", planted)
+
+
 @pytest.mark.parametrize(
     ("after", "expected"),
     [

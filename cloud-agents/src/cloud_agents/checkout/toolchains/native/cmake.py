@@ -30,9 +30,11 @@ _NOT_FOR_TESTS = re.compile(
 _OPTIONAL_PART = re.compile(
     r"(^|_)(bench(marks?)?|examples?|samples?|docs?|documentation|werror)$", re.IGNORECASE
 )
+_NEGATES = re.compile(r"(^|_)(disable|skip|without|no)_", re.IGNORECASE)
 _TEST_COMMAND = re.compile(
     r"\b(add_test|enable_testing|set_tests_properties|\w+_discover_tests)\s*\(([^)]*)", re.I
 )
+_UNITY_MAIN = re.compile(r"^int\b.*\bmain\s*\((?s:.*?)^\s*RUN_TEST\(\w+\);", re.MULTILINE)
 # Not `latest.c` or `shortest.c`.
 _TEST_FILE = re.compile(
     r"(^|/)(tests?/[^/]+|test[-_][^/]+|[^/]*(?<!la)(?<!con)(?<!shor)(?<!fas)(?<!grea)tests?)\.\w+$",
@@ -64,7 +66,11 @@ class CMake(Toolchain):
         turned_on = re.findall(r"-D ?(\w+)(?::BOOL)?=(?i:ON|TRUE|1)\b", scripts)
         in_ci = [f"-D{name}=ON" for name in wanted if name in turned_on]
         # For what cannot be downloaded, and for a newer compiler's warnings.
-        lenient = [f"-D{name}=OFF" for name in declared if _OPTIONAL_PART.search(name)]
+        lenient = [
+            f"-D{name}={'ON' if _NEGATES.search(name) else 'OFF'}"
+            for name in declared
+            if _OPTIONAL_PART.search(name)
+        ]
         lenient += ["-DCMAKE_C_FLAGS=-w", "-DCMAKE_CXX_FLAGS=-w"]
         lenient += ["-DFETCHCONTENT_TRY_FIND_PACKAGE_MODE=ALWAYS"] * ("FetchContent" in code)
         folder = "cmake-build-tests" if any(files.under(join(path, "build"))) else "build"
@@ -136,6 +142,10 @@ class CMake(Toolchain):
             return beside, f"{source}\nTEST({name}, Fails) {{ FAIL(); }}\n"
         if re.search(r"^TEST_CASE\(", source, re.MULTILINE):
             return beside, f'{source}\nTEST_CASE("{name}") {{ REQUIRE(false); }}\n'
+        if unity := _UNITY_MAIN.search(source):
+            test = f"static void {name}(void) {{ TEST_FAIL(); }}\n"
+            start, end = unity.span()
+            return beside, f"{source[:start]}{test}{unity[0]} RUN_TEST({name});{source[end:]}"
         return None
 
 
