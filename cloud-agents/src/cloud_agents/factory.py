@@ -4,7 +4,7 @@ from contextlib import AbstractAsyncContextManager
 
 from cloud_agents.agents import AgentId
 from cloud_agents.agents.coder.agent import build_coder
-from cloud_agents.agents.coder.schemas import FIX_BRANCH_PREFIX
+from cloud_agents.agents.coder.schemas import FIX_BRANCH_PREFIX, FLAT_BRANCH_PREFIX
 from cloud_agents.agents.reviewer.agent import build_reviewer
 from cloud_agents.conventions.datastore import open_datastore
 from cloud_agents.forge.github.forge import GitHubForge
@@ -40,7 +40,7 @@ def open_forge(settings: Settings) -> Forge:
     """The operator chooses the forge, so a caller's `repo_name` is never taken for a path."""
     if settings.local_repos:
         # A user who has checked out a fix to look at it does not want new fixes based on it.
-        return LocalForge(settings, non_default_prefixes=(FIX_BRANCH_PREFIX,))
+        return LocalForge(settings, non_default_prefixes=(FIX_BRANCH_PREFIX, FLAT_BRANCH_PREFIX))
     return GitHubForge(settings)
 
 

@@ -15,7 +15,7 @@ class FileChange:
 
 
 def changed_paths(old: Files, new: Files) -> list[str]:
-    return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+    return [] if old is new else sorted({path for path, _ in old.items() ^ new.items()})
 
 
 async def read_changes(clone: Clone, old: Files, new: Files) -> list[FileChange]:

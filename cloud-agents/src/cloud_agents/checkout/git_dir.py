@@ -16,6 +16,7 @@ def write_git_dir(
     refs: Mapping[str, str] | None = None,
     borrows: Iterable[Path] = (),
     shallow_as: Path | None = None,
+    uses_lfs: bool = False,
 ) -> None:
     """What `git init` would make. `shallow_as` is a git directory with the same history."""
     for name in ("objects/info", "refs", "info"):
@@ -24,6 +25,8 @@ def write_git_dir(
     config = [
         f"[core]\n\trepositoryformatversion = {int(is_sha256)}\n\tbare = {str(bare).lower()}",
         "[user]\n\tname = Coder\n\temail = coder@cloud-agents.invalid",
+        "[submodule]\n\tactive = .",
+        *(['[filter "lfs"]\n\tprocess = git-lfs filter-process'] if uses_lfs else []),
         *(["[extensions]\n\tobjectformat = sha256"] if is_sha256 else []),
     ]
     write_lines(folder / "config", config)

@@ -1,26 +1,27 @@
 """Keeps the folders of a task's test runs equal to a commit plus what set-up made.
 
-One copy serves all of a task's runs. Before each, every file is compared by its inode, size and
-change time, which no command can set, and only those that differ are written again.
+One copy serves all of a task's runs. Before each, only what differs is written again.
 """
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from cloud_agents.checkout.artifacts import Artifacts
-from cloud_agents.checkout.clone import SUBMODULE_MODE, Clone, Entry, Files
+from cloud_agents.checkout.changes import changed_paths
+from cloud_agents.checkout.clone import ATTRIBUTES, SUBMODULE_MODE, Clone, Entry, Files
 from cloud_agents.checkout.environment import Environment
 from cloud_agents.checkout.run_dirs import KEPT, RunDirs
+from cloud_agents.checkout.watcher import Watcher
 from cloud_agents.sandbox.folders import make_readable, remove_tree
 from cloud_agents.threads import in_thread
 
 _TREE = "repo/"
 _MILLISECOND = 1_000_000
 
-_Origin = Entry | Artifacts
-_Signature = tuple[int, int, int]
+_Origins = dict[str, Entry | Artifacts]
 
 
 class RunTree:
@@ -28,133 +29,144 @@ class RunTree:
         self.dirs = dirs
         self._clone = clone
         self._base = base
-        self._written: dict[str, tuple[_Origin, _Signature]] = {}
+        self._layout = _Layout()
+        self._watcher = Watcher(dirs.root, KEPT)
+        self._written: _Origins = {}
         self._folders: set[str] = set()
 
     async def reset(self, tree: str, artifacts: Artifacts | None = None) -> None:
         """Build tools go by times: the base's files are oldest, then artifacts, then changes."""
-        base, files = await self._clone.files(self._base), await self._clone.files(tree)
-        wanted, missing = await in_thread(self._remove_unwanted, base, files, artifacts)
+        base, files = await self._clone.checked_out(self._base), await self._clone.checked_out(tree)
+        changed = [_TREE + path for path in await in_thread(changed_paths, base, files)]
+        wanted, folders = await in_thread(self._remove_unwanted, files, changed, artifacts)
+        missing = sorted(wanted.keys() - self._written.keys())
         tracked = [path[len(_TREE) :] for path in missing if isinstance(wanted[path], Entry)]
         await self._clone.export(tree, self.dirs.tree, tracked)
-        changed = [_TREE + path for path, entry in files.items() if base.get(path) != entry]
-        await in_thread(self._finish, wanted, missing, changed)
         await self._clone.add_git(self.dirs.tree, self._base, staged=tree)
+        await in_thread(self._finish, wanted, folders, missing, changed)
 
     def save_artifacts(self, environment: Environment, into: Path) -> None:
         """Move out all that was created or changed since the last reset."""
         make_readable(*(self.dirs.root / name for name in KEPT))
+        stale = self._watcher.scan().stale
         folders, files = [], {}
-        for path, entry in self._walk(descend=_is_worth_saving):
-            if entry.is_dir(follow_symlinks=False):
-                if path not in self._folders and _is_worth_saving(path):
-                    folders.append(path)
-            elif (entry.is_symlink() or entry.is_file()) and not self._is_intact(path):
-                files[path] = path in self._written
-        Artifacts.save(self.dirs, folders, files, environment, into)
-
-    def _remove_unwanted(
-        self, base: Files, files: Files, artifacts: Artifacts | None
-    ) -> tuple[dict[str, _Origin], list[str]]:
-        """Returns where each file should come from, and those that must be written."""
-        wanted, self._folders = _plan(base, files, artifacts)
-        self.dirs.create()
-        unwanted = [folder for folder in (self.dirs.tmp, self.dirs.reports) if _has_files(folder)]
-        intact = {}
-        for path, entry in self._walk(descend=self._folders.__contains__):
+        for path, entry in self._walk():
             if entry.is_dir(follow_symlinks=False):
                 if path not in self._folders:
-                    unwanted.append(Path(entry.path))
-            elif self._is_intact(path) and self._written[path][0] == wanted.get(path):
-                intact[path] = self._written[path]
-            else:
-                os.unlink(entry.path)
-        remove_tree(*unwanted)
+                    folders.append(path)
+            elif entry.is_symlink() or entry.is_file():
+                files[path] = path in self._written
+        made = {path: known for path, known in files.items() if not known or path in stale}
+        Artifacts.save(self.dirs, folders, made, environment, into)
+
+    def _remove_unwanted(
+        self, files: Files, changed: list[str], artifacts: Artifacts | None
+    ) -> tuple[_Origins, set[str]]:
+        """Returns where each file should come from, and the folders."""
+        converted = self._layout.move_to(files)
+        wanted, folders = self._layout.with_artifacts(artifacts, set(changed))
         self.dirs.create()
-        for folder in sorted(self._folders):
-            if not os.path.isdir(f"{self.dirs.root}/{folder}"):
-                os.mkdir(f"{self.dirs.root}/{folder}")
-        self._written = intact
-        return wanted, [path for path in wanted if path not in intact]
+        for folder in self.dirs.all:  # a command may have taken our rights away
+            if folder.stat().st_mode & 0o700 != 0o700:
+                folder.chmod(0o755)
+        activity = self._watcher.scan()
+        outdated = {path for path, _ in self._written.items() ^ wanted.items()}
+        outdated = {path for path in outdated | converted if path in self._written}
+        outdated |= activity.stale | (self._folders - folders)
+        # What is inside a folder that goes may lie beyond a link by now.
+        gone = outdated | activity.extra
+        outermost = [self.dirs.root / p for p in gone if p.rpartition("/")[0] not in gone]
+        scratch = [folder for folder in (self.dirs.tmp, self.dirs.reports) if any(folder.iterdir())]
+        remove_tree(*outermost, *scratch)
+        self._watcher.forget(outdated)
+        self._folders -= outdated
+        for path in outdated:
+            self._written.pop(path, None)
+        self.dirs.create()
+        for path in sorted(folders - self._folders):
+            (self.dirs.root / path).mkdir(exist_ok=True)
+        return wanted, folders
 
-    def _is_intact(self, path: str) -> bool:
-        written = self._written.get(path)
-        return written is not None and written[1] == _signature(f"{self.dirs.root}/{path}")
-
-    def _finish(self, wanted: dict[str, _Origin], missing: list[str], changed: list[str]) -> None:
+    def _finish(
+        self, wanted: _Origins, folders: set[str], missing: list[str], changed: list[str]
+    ) -> None:
         now = time.time_ns()
         for path in missing:
             if isinstance(origin := wanted[path], Artifacts):
                 origin.copy(path, self.dirs, now)
-        changed = [path for path in changed if path in wanted]
-        for path in changed:
+        for path in filter(wanted.__contains__, changed):
             later = (now + _MILLISECOND,) * 2
             os.utime(f"{self.dirs.root}/{path}", ns=later, follow_symlinks=False)
-        for path in (*missing, *changed):
-            self._written[path] = wanted[path], _signature(f"{self.dirs.root}/{path}")
+        self._watcher.add(folders - self._folders, missing)
+        self._written, self._folders = wanted, folders
 
-    def _walk(self, descend: Callable[[str], bool]) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        """Each folder comes before what it holds. No link is followed."""
+    def _walk(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        """What is worth saving, each folder before what it holds. No link is followed."""
         waiting = list(KEPT)
         while waiting:
             folder = waiting.pop()
-            absolute = f"{self.dirs.root}/{folder}"
-            if os.lstat(absolute).st_mode & 0o700 != 0o700:  # a command took our rights away
-                os.chmod(absolute, 0o755)
-            with os.scandir(absolute) as entries:
+            with os.scandir(f"{self.dirs.root}/{folder}") as entries:
                 for entry in list(entries):
                     path = f"{folder}/{entry.name}"
-                    if entry.is_dir(follow_symlinks=False) and descend(path):
+                    if entry.is_dir(follow_symlinks=False):
+                        if self._is_left_out(folder, entry.name):
+                            continue
                         waiting.append(path)
                     yield path, entry
 
+    def _is_left_out(self, parent: str, name: str) -> bool:
+        if name == ".git":
+            return parent == _TREE[:-1] or parent in self._layout.submodules
+        return name == "__pycache__" and f"{parent}/".startswith(_TREE)
 
-def _plan(
-    base: Files, files: Files, artifacts: Artifacts | None
-) -> tuple[dict[str, _Origin], set[str]]:
-    """The files and the folders. Where set-up and the change wrote one path, the change wins."""
-    wanted: dict[str, _Origin] = {}
-    folders = set(KEPT)
 
-    def add_folder(path: str) -> bool:
-        """False if a file is in the way."""
-        if path not in folders:
-            if path in wanted or not add_folder(path.rpartition("/")[0]):
-                return False
-            folders.add(path)
-        return True
+class _Layout:
+    """A tree's files and folders. Going to another tree costs only the difference."""
 
-    for name, entry in files.items():
-        path = _TREE + name
-        if entry.mode == SUBMODULE_MODE:
+    def __init__(self) -> None:
+        self.submodules: set[str] = set()
+        self._files: Files = {}
+        self._origins: _Origins = {}
+        self._files_in: Counter[str] = Counter()
+
+    def move_to(self, files: Files) -> set[str]:
+        """Returns the files that other attributes may now apply to."""
+        with_new_attributes = []
+        for name in changed_paths(self._files, files):
+            path = _TREE + name
+            folder, _, file_name = path.rpartition("/")
+            self.submodules.discard(path)
+            if self._origins.pop(path, None):
+                self._files_in[folder] -= 1
+            if (entry := files.get(name)) and entry.mode == SUBMODULE_MODE:
+                self.submodules.add(path)
+            elif entry:
+                self._origins[path] = entry
+                self._files_in[folder] += 1
+            if file_name == ATTRIBUTES:
+                with_new_attributes.append(f"{folder}/")
+        self._files, folders = files, tuple(with_new_attributes)
+        return {path for path in self._origins if path.startswith(folders)} if folders else set()
+
+    def with_artifacts(
+        self, artifacts: Artifacts | None, changed: set[str]
+    ) -> tuple[_Origins, set[str]]:
+        """The files and the folders. Where set-up and the change wrote a path, the change wins."""
+        wanted, folders = dict(self._origins), set(KEPT)
+
+        def add_folder(path: str) -> bool:
+            """False if a file is in the way."""
+            if path not in folders:
+                if path in wanted or not add_folder(path.rpartition("/")[0]):
+                    return False
+                folders.add(path)
+            return True
+
+        for path in (*+self._files_in, *self.submodules, *(artifacts.folders if artifacts else ())):
             add_folder(path)
-        else:
-            add_folder(path.rpartition("/")[0])
-            wanted[path] = entry
-    if artifacts:
-        for path in artifacts.folders:
-            add_folder(path)
-        for path in artifacts.files:
-            name = path.removeprefix(_TREE)
-            unchanged = name == path or base.get(name) == files.get(name)
-            if unchanged and path not in folders and add_folder(path.rpartition("/")[0]):
-                wanted[path] = artifacts
-    return wanted, folders
-
-
-def _is_worth_saving(folder: str) -> bool:
-    return not (folder.startswith(_TREE) and folder.endswith("/__pycache__")) and (
-        folder != f"{_TREE}.git"
-    )
-
-
-def _signature(path: str) -> _Signature:
-    status = os.lstat(path)
-    return status.st_ino, status.st_size, status.st_ctime_ns
-
-
-def _has_files(folder: Path) -> bool:
-    try:
-        return any(folder.iterdir())
-    except PermissionError:
-        return True
+        if artifacts:
+            for path in artifacts.files:
+                is_free = path not in changed and path not in folders
+                if is_free and add_folder(path.rpartition("/")[0]):
+                    wanted[path] = artifacts
+        return wanted, folders

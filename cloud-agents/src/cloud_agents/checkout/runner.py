@@ -82,6 +82,7 @@ class Runner:
         self._key = [
             *scope,
             base,
+            clone.fingerprint,
             machine_key(sandbox),
             _own_code_digest(),
             len(bytes(folder)),  # artifacts can only be moved between paths of one length

@@ -1,8 +1,9 @@
 """A task's view of a repository's tests: its suites, clean runs of them, and the model's shell."""
 
+import asyncio
 import math
 import re
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -29,22 +30,28 @@ from cloud_agents.repo_config import CONFIG_FILE, RecipeConfig
 from cloud_agents.sandbox.folders import temporary_folder
 from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.tasks.skill import TaskContext
-from cloud_agents.threads import in_thread
+from cloud_agents.threads import in_thread, run_to_completion
 
 # More than these are set up only when a command or the change reaches them.
 _MAX_PROJECTS_AT_START = 3
+_MANY_FILES = 2000
 
 
 class Testbed:
     __test__ = False  # not a test class, whatever pytest makes of the name
 
     def __init__(
-        self, clone: Clone, folder: Path, search: RecipeSearch, projects: Sequence[Project]
+        self,
+        clone: Clone,
+        folder: Path,
+        search: RecipeSearch,
+        projects: Sequence[Project],
+        work_tree: Awaitable[RunDirs] | None,
     ) -> None:
         self.projects = list(filter(has_tests, projects))
         """Those with tests, the shallowest first."""
         self._all_projects = projects
-        self._clone, self._folder = clone, folder
+        self._clone, self._folder, self._work_tree = clone, folder, work_tree
         self._search, self._runner = search, search.runner
         self._test_files = TestFiles(search.files.paths)
         self._suites: dict[Project, Suite] = {}
@@ -98,11 +105,10 @@ class Testbed:
 
     async def open_shell(self, commit: str) -> Shell:
         """The model's copy of a commit, with the environments of the suites set up so far."""
-        dirs = RunDirs(self._folder / "work")  # as long as `test`, for the artifacts' sake
-        await in_thread(dirs.create)
         suites = self.suites or [await self._without_tests()]
-        await self._clone.export(commit, dirs.tree)
-        manifests = list(filter(is_manifest, await self._clone.files(commit)))
+        dirs = await (self._work_tree or _export(self._clone, commit, self._folder))
+        paths = await self._clone.files(commit)
+        manifests = await in_thread(lambda: list(filter(is_manifest, paths)))
         shell = Shell(dirs, self._runner, self.projects, self.suite, manifests)
         for suite in suites:
             await shell.add(suite)
@@ -143,16 +149,27 @@ async def open_testbed(
     repo_name: str,
     context: TaskContext,
     *,
+    start: str | None = None,
     timings: Timings | None = None,
     propose: Propose | None = None,
 ) -> AsyncIterator[Testbed]:
-    """`base` is a commit. Nothing is installed until a suite is asked for."""
+    """`base` is a commit. Nothing is installed until a suite is asked for.
+
+    `start` is the commit that `open_shell` will be asked for. It is checked out meanwhile.
+    """
     settings, scope = sandbox.settings, (context.owner, repo_name.lower())
     paths = await clone.files(base)
-    if sum(entry.size for entry in paths.values()) > settings.workspace_max_mb << 20:
+    if (
+        sum(entry.size for entry in (await clone.checked_out(base)).values())
+        > settings.workspace_max_mb << 20
+    ):
         limit = settings.workspace_max_mb
         raise AgentError(f"{repo_name} is larger than WORKSPACE_MAX_MB, which is {limit}")
-    async with temporary_folder(settings.workspace_root) as folder, AsyncExitStack() as held:
+    scratch = temporary_folder(settings.workspace_root, is_large=len(paths) > _MANY_FILES)
+    async with scratch as folder, AsyncExitStack() as held:
+        work_tree = asyncio.create_task(_export(clone, start, folder)) if start else None
+        if work_tree:
+            held.push_async_callback(_stop, work_tree)
         runner = Runner(
             sandbox=sandbox,
             clone=clone,
@@ -167,7 +184,19 @@ async def open_testbed(
             runner=runner, files=files, scope=scope, progress=context.progress, propose=propose
         )
         projects = await in_thread(lambda: find_projects(files, read_config(files.folder)))
-        yield await in_thread(Testbed, clone, folder, search, projects)
+        yield await in_thread(Testbed, clone, folder, search, projects, work_tree)
+
+
+async def _export(clone: Clone, commit: str, folder: Path) -> RunDirs:
+    dirs = RunDirs(folder / "work")  # as long as `test`, for the artifacts' sake
+    await in_thread(dirs.create)
+    await clone.export(commit, dirs.tree)
+    return dirs
+
+
+async def _stop(task: asyncio.Task[RunDirs]) -> None:
+    task.cancel()
+    await run_to_completion(asyncio.gather(task, return_exceptions=True))
 
 
 def _is_named(folder: str, text: str) -> bool:

@@ -10,8 +10,10 @@ import typer
 
 from cloud_agents.agents.coder.recipe_proposal import RecipeProposer
 from cloud_agents.checkout.cache import Cache
+from cloud_agents.checkout.contents import ContentFetcher
 from cloud_agents.checkout.mirror import fetch_branches, list_refs, open_clone
 from cloud_agents.checkout.search import Suite
+from cloud_agents.checkout.submodules import Source
 from cloud_agents.checkout.testbed import open_testbed
 from cloud_agents.checkout.timings import Timings
 from cloud_agents.cli import UNFAVOURABLE, print_json, printable
@@ -92,6 +94,10 @@ async def _search(
             refs, cache = await list_refs(remote), Cache.of(settings)
             clone = await open_clone(folder / "git", remote, refs, cache, context.owner, held)
             (base,) = await fetch_branches(clone, remote, refs, remote.default_branch)
+            contents = ContentFetcher(cache, context.owner, held, settings.workspace_max_mb << 20)
+            await contents.fetch(clone, Source(remote), [base])
+            for line in clone.not_fetched:
+                progress.line(line)
             async with open_testbed(
                 sandbox, clone, base, repository.name, context, propose=propose
             ) as testbed:

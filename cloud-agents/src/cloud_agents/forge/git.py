@@ -59,13 +59,14 @@ class Git:
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
         remote: Remote | None = None,
+        config: Mapping[str, str] | None = None,
     ) -> bytes:
         """With `remote`, its token is passed in the environment and sent only to its URL."""
         process = await asyncio.create_subprocess_exec(
             "git",
             *args,
             cwd=self.folder,
-            env={**_environment(remote), **(env or {})},
+            env={**_environment(remote, config or {}), **(env or {})},
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
@@ -89,8 +90,8 @@ class Git:
         return stdout
 
 
-def _environment(remote: Remote | None) -> dict[str, str]:
-    config = dict(_CONFIG)
+def _environment(remote: Remote | None, more: Mapping[str, str]) -> dict[str, str]:
+    config = {**_CONFIG, **more}
     if remote and remote.token:
         basic = base64.b64encode(f"x-access-token:{remote.token}".encode()).decode()
         config[f"http.{remote.url}.extraHeader"] = f"Authorization: Basic {basic}"

@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import tempfile
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -16,10 +17,12 @@ log = logging.getLogger(__name__)
 
 _PATHS_PER_COMMAND = 200
 _PREFIX = "cloud-agents-task-"
+_REMOVE = ("/bin/sh", "-c", 'rm -rf "$@" || { chmod -R u+rwx "$@"; rm -rf "$@"; }', "sh")
 
 
 @asynccontextmanager
-async def temporary_folder(root: Path) -> AsyncIterator[Path]:
+async def temporary_folder(root: Path, *, is_large: bool = False) -> AsyncIterator[Path]:
+    """A large one is removed in the background: that can take far longer than to write it."""
     try:
         folder, lock = _create_locked(root)
     except OSError as error:
@@ -29,7 +32,10 @@ async def temporary_folder(root: Path) -> AsyncIterator[Path]:
         yield folder
     finally:
         try:
-            await in_thread(remove_tree, folder)
+            if is_large:
+                _start_removing(folder, lock)
+            else:
+                await in_thread(remove_tree, folder)
         finally:
             os.close(lock)
 
@@ -48,15 +54,8 @@ def remove_abandoned(root: Path) -> None:
 
 def remove_tree(*folders: Path) -> None:
     """Unlike `shutil.rmtree`, this copes with any depth, and with folders made read-only."""
-    script = 'rm -rf "$@" || { chmod -R u+rwx "$@"; rm -rf "$@"; }'
     for start in range(0, len(folders), _PATHS_PER_COMMAND):
-        command = [
-            "/bin/sh",
-            "-c",
-            script,
-            "sh",
-            *map(str, folders[start : start + _PATHS_PER_COMMAND]),
-        ]
+        command = [*_REMOVE, *map(str, folders[start : start + _PATHS_PER_COMMAND])]
         done = subprocess.run(command, env={"PATH": os.defpath}, capture_output=True)
         if done.returncode:
             log.warning(
@@ -66,7 +65,25 @@ def remove_tree(*folders: Path) -> None:
 
 def make_readable(*folders: Path) -> None:
     """Restore read permissions that a command removed: a server that is not root needs them."""
-    subprocess.run(["chmod", "-R", "u+rX", *folders], env={"PATH": os.defpath}, capture_output=True)
+    # Not `chmod -R`, after which every file would look changed.
+    folder = ("-type", "d", "!", "-perm", "-700", "-exec", "chmod", "u+rwx", "{}", ";")
+    file = ("-type", "f", "!", "-perm", "-400", "-exec", "chmod", "u+r", "{}", "+")
+    command = ["find", *map(str, folders), *folder, "-o", *file]
+    subprocess.run(command, env={"PATH": os.defpath}, capture_output=True)
+
+
+def _start_removing(folder: Path, lock: int) -> None:
+    """The process outlives this one if need be, and holds the folder's lock."""
+    process = subprocess.Popen(
+        [*_REMOVE, str(folder)],
+        env={"PATH": os.defpath},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        pass_fds=[lock],
+        start_new_session=True,
+    )
+    threading.Thread(target=process.wait, daemon=True).start()
 
 
 def _create_locked(root: Path) -> tuple[Path, int]:

@@ -43,7 +43,7 @@ async def attempt(
     """Check out the starting commit, and let `propose` drive the model on it."""
     shell = await task.testbed.open_shell(task.start)
     checkout = Checkout(task.clone, shell.folder, task.start, shell.setup_made)
-    await checkout.add_git(task.branch.name)
+    await checkout.open(task.branch.name)
     submissions, redactor = Submissions(task, checkout, verifier), task.services.settings.redactor
     tools = CodingTools(shell, task.context, task.timings, redactor, submissions.note_failure)
     return await propose(CodingSession(task, verifier, tools, submissions))

@@ -3,8 +3,9 @@
 import asyncio
 from dataclasses import dataclass
 
+from cloud_agents.agents.coder.schemas import FLAT_BRANCH_PREFIX, FixRequest
 from cloud_agents.checkout.clone import Clone
-from cloud_agents.checkout.mirror import HEADS, Refs, fetch_branches
+from cloud_agents.checkout.mirror import HEADS, Refs, fetch_branches, list_refs
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.git import GitError
 from cloud_agents.forge.markers import TASK_TRAILER
@@ -56,17 +57,27 @@ def commit_message(title: str, description: str, trailer: TaskTrailer) -> str:
     return "\n\n".join(filter(None, (title, description, line)))
 
 
+async def choose_branch(remote: Remote, request: FixRequest) -> str:
+    """`fix/issue-1`, or `fix-issue-1` where a branch such as `fix` is in the way of that."""
+    refs, flat = await list_refs(remote), f"{FLAT_BRANCH_PREFIX}{request.issue_number}"
+    return flat if _in_the_way(refs, request.branch) else request.branch
+
+
 def require_usable(refs: Refs, name: str, target_name: str) -> None:
-    """Git keeps branches as files and folders, so `fix` and `fix/issue-1` cannot both exist."""
     if _ref(target_name) not in refs:
         raise AgentError(f"the repository has no branch {target_name}: push a first commit to it")
-    for ref in refs:
-        if _ref(name).startswith(f"{ref}/") or ref.startswith(f"{_ref(name)}/"):
-            other = ref.removeprefix(HEADS)
-            raise AgentError(
-                f"git cannot create the branch {name} while there is a branch named {other}: "
-                f"rename or delete {other}, and try again"
-            )
+    if other := _in_the_way(refs, name):
+        raise AgentError(
+            f"git cannot create the branch {name} while there is a branch named {other}: "
+            f"rename or delete {other}, and try again"
+        )
+
+
+def _in_the_way(refs: Refs, name: str) -> str | None:
+    """Git keeps branches as files and folders, so `fix` and `fix/issue-1` cannot both exist."""
+    own = _ref(name)
+    clashing = (ref for ref in refs if own.startswith(f"{ref}/") or ref.startswith(f"{own}/"))
+    return next((ref.removeprefix(HEADS) for ref in clashing), None)
 
 
 async def fetch_branch(
@@ -89,6 +100,12 @@ async def was_merged(clone: Clone, branch: Branch, digest: str) -> bool:
     """Whether the target's recent commits contain a task's trailer, which a squash may copy."""
     log = await clone.git.text("log", f"-{_RECENT_COMMITS}", "--format=%B", branch.target)
     return digest in log
+
+
+async def upload_lfs(clone: Clone, remote: Remote, tree: str) -> None:
+    """Before the push, so that no commit points to content that the repository lacks."""
+    files = await clone.files(tree) if clone.lfs.pointers else {}
+    await clone.lfs.upload(remote, (entry.blob for entry in files.values() if entry.in_lfs))
 
 
 async def push(clone: Clone, remote: Remote, branch: Branch, commit: str, repo_name: str) -> None:

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Iterable
 
 from cloud_agents.agents.coder.attempt import attempt, propose_with_tools
+from cloud_agents.agents.coder.branch import choose_branch
 from cloud_agents.agents.coder.prepare import ChangeRequest, Services, prepare
 from cloud_agents.agents.coder.publish import publish
 from cloud_agents.agents.coder.pull_request_text import without_evidence
@@ -31,13 +32,15 @@ async def fix(request: FixRequest, context: TaskContext, services: Services) -> 
     await services.model.check()
     async with services.forge.open(request.repo_name) as repository:
         context.progress(f"Reading issue #{request.issue_number}")
-        pull = await repository.find_pull_request(request.branch)
+        remote = await repository.remote()
+        branch = await choose_branch(remote, request)
+        pull = await repository.find_pull_request(branch)
         if request.resume and pull:
             return await _make_change(
                 _verify_only_request(request, pull), repository, context, services
             )
         issue, comments = await _read_issue(request, repository)
-        if request.resume and (merged := await merged_result(repository, issue, request.branch)):
+        if request.resume and (merged := await merged_result(repository, issue, branch)):
             return merged
         if request.resume and not issue.open:
             raise AgentError(f"{issue.url} is closed: for more work, reopen it or file another")
@@ -46,8 +49,8 @@ async def fix(request: FixRequest, context: TaskContext, services: Services) -> 
         advice = [request.strategy] if request.strategy else []
         change = ChangeRequest(
             input_json=request.model_dump_json(),
-            branch=request.branch,
-            target=pull.base_branch if pull else (await repository.remote()).default_branch,
+            branch=branch,
+            target=pull.base_branch if pull else remote.default_branch,
             closes=request.issue_number,
             has_pull=pull is not None,
             issue_closed=not issue.open,
@@ -103,7 +106,7 @@ async def _make_change(
 def _verify_only_request(request: FixRequest, pull: PullRequest) -> ChangeRequest:
     return ChangeRequest(
         input_json=request.model_dump_json(),
-        branch=request.branch,
+        branch=pull.head_branch,
         target=pull.base_branch,
         closes=None,
         title=pull.title,

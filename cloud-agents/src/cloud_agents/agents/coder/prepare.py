@@ -18,7 +18,9 @@ from cloud_agents.agents.coder.resume import with_target_merged
 from cloud_agents.agents.coder.schemas import FixDetail
 from cloud_agents.checkout.cache import Cache
 from cloud_agents.checkout.clone import Clone
+from cloud_agents.checkout.contents import ContentFetcher
 from cloud_agents.checkout.mirror import list_refs, open_clone
+from cloud_agents.checkout.submodules import Source
 from cloud_agents.checkout.testbed import Testbed, open_testbed
 from cloud_agents.checkout.timings import Timings
 from cloud_agents.errors import AgentError
@@ -118,10 +120,23 @@ async def prepare(
                 "merged or its issue closed since: send a new task if there is more to do"
             )
         base, start = _base_and_start(request, branch, resumed=pushed is not None)
+        contents = ContentFetcher(
+            cache, context.owner, stack, sandbox.settings.workspace_max_mb << 20
+        )
+        await contents.fetch(clone, Source(remote, services.forge), [base, start])
+        for line in clone.not_fetched:
+            context.progress(line)
         propose = RecipeProposer(services.model, context, timings)
         testbed = await stack.enter_async_context(
             open_testbed(
-                sandbox, clone, base, repository.name, context, timings=timings, propose=propose
+                sandbox,
+                clone,
+                base,
+                repository.name,
+                context,
+                start=None if pushed else start,
+                timings=timings,
+                propose=propose,
             )
         )
         if not pushed:

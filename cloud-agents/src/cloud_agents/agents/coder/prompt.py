@@ -36,7 +36,7 @@ async def first_message(task: PreparedTask) -> str:
         "first_message",
         instructions=instructions,
         conventions=await _conventions(task),
-        tests="\n".join(map(_test_state, task.testbed.suites))
+        tests="\n".join([*map(_test_state, task.testbed.suites), *clone.not_fetched])
         or "The repository has no test suite.",
         files=await asyncio.to_thread(repository_map, files),
     )

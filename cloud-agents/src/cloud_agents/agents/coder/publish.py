@@ -1,6 +1,6 @@
 """Publish: commit, push, and open or update the pull request. FIX and REVISE write only here."""
 
-from cloud_agents.agents.coder.branch import TaskTrailer, commit_message, push
+from cloud_agents.agents.coder.branch import TaskTrailer, commit_message, push, upload_lfs
 from cloud_agents.agents.coder.documentation import documentation_only
 from cloud_agents.agents.coder.evidence_marker import EvidenceMarker
 from cloud_agents.agents.coder.prepare import PreparedTask
@@ -83,6 +83,7 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
                 draft=True,
             )
         context.progress(f"Pushing {branch.name}")
+        await upload_lfs(task.clone, remote, change.tree)
         await push(task.clone, remote, branch, commit, repository.name)
     pull = await repository.propose(
         branch=branch.name, base=request.target, title=title, body=redact(body), draft=draft

@@ -15,6 +15,8 @@ TestStatus = Literal["passed", "failed", "skipped"]
 Proof = Literal["fails_before_passes_after", "tests_pass_without_fix", "no_new_test", "not_run"]
 
 FIX_BRANCH_PREFIX = "fix/issue-"
+FLAT_BRANCH_PREFIX = "fix-issue-"
+"""For a repository in which git cannot create the usual branch."""
 
 # What other APIs call MERGE's optional fields, in lower case and without punctuation.
 _SYNONYMS = {
