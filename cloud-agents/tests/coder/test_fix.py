@@ -113,7 +113,7 @@ async def test_the_models_git_settings_have_no_effect_outside_the_sandbox(github
 
     assert outcome(await shop.fix()) == CLEAN
     assert not ran.exists()
-    assert shop.repo.read(BRANCH, "b.txt") == "$Id: x $\r\n"
+    assert shop.repo.read(BRANCH, "b.txt") == "$Id$\n"
     assert "a.txt" not in shop.changed()
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from standins.github.calls import Account, Call, Refusal, found
 from standins.github.codeload import Codeload
 from standins.github.hosted import Repo
+from standins.github.lfs import BATCH, LfsStorage
 from standins.github.routes import route_for
 from standins.loopback import Response, StandIn
 
@@ -39,7 +40,7 @@ class GitHubStandIn(StandIn):
         """All of them: to the API, to git and for archives. Each gets its `.response`."""
         self.login = "agent"
         self.token = self.add_token(self.login)
-        self.codeload = Codeload(self)
+        self.codeload, self.lfs = Codeload(self), LfsStorage()
         self.app_installed_on, self.app_token_seconds, self._app_key = [], 3600, None
         self._ids, self._lock = itertools.count(1), threading.Lock()
         self._hooks, self._used = [], {}
@@ -47,10 +48,12 @@ class GitHubStandIn(StandIn):
 
     def __enter__(self):
         self.codeload.__enter__()
+        self.lfs.__enter__()
         return super().__enter__()
 
     def __exit__(self, *exception):
         self.codeload.__exit__()
+        self.lfs.__exit__()
         super().__exit__()
 
     @property
@@ -217,6 +220,7 @@ class GitHubStandIn(StandIn):
         basic = request.headers.get("Authorization", "").partition(" ")[2]
         account = self._account(base64.b64decode(basic).decode().partition(":")[2])
         pushing = "git-receive-pack" in (path[1:], request.query.get("service"))
+        pushing |= path == BATCH and request.json["operation"] == "upload"
         if not account and (basic or pushing or not repo or repo.private):
             challenge = {"WWW-Authenticate": 'Basic realm="GitHub"', "Content-Type": "text/plain"}
             return Response(b"Invalid username or token.", 401, challenge)
@@ -225,6 +229,8 @@ class GitHubStandIn(StandIn):
         if pushing and not can_push(account, repo):
             denial = f"Permission to {name}.git denied to {account.login}."
             return Response(denial.encode(), 403, {"Content-Type": "text/plain"})
+        if path == BATCH:
+            return self.lfs.batch(request)
         status, headers, body = repo.git.serve(request, path)
         if pushing and request.method == "POST":
             repo.follow_branches()
