@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from cloud_agents.checkout.submodules import resolve_url
 
 BASE = "https://forge.invalid/acme/shop.git"
+PIECES = [*"/:@[].-a \n", "../", "https://", "ssh://", "file"]
 
 
 @pytest.mark.parametrize(
@@ -30,9 +31,7 @@ def test_a_url_is_made_absolute_or_refused(url, resolved):
     assert (parts and parts.geturl()) == resolved
 
 
-@given(
-    st.lists(st.sampled_from([*"/:@[].-a \n", "../", "https://", "ssh://", "file"])).map("".join)
-)
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_any_text_is_refused_or_is_a_web_address_without_credentials(url):
     if parts := resolve_url(BASE, url):
         assert parts.geturl().startswith("https://")

@@ -111,7 +111,9 @@ async def test_the_token_fetches_the_owners_submodules_and_goes_to_no_other_host
         files = submodule("data", "../data.git", data) | expecting("data/inner/a", b"1")
         inner.commit("main", {"a": "2"})
         shop = Shop(github, PROJECT | files)
-        model.script(shell("git submodule update --init &>/dev/null && cat data/inner/a; git status -s"), FIX)
+        model.script(
+            shell("git submodule update --init &>/dev/null && cat data/inner/a; git status -s"), FIX
+        )
 
         assert outcome(await shop.fix()) == CLEAN
 
@@ -179,7 +181,7 @@ async def test_a_local_repository_gets_the_lfs_content_of_the_commit(model, tmp_
     commit(folder, {"a.csv": "1"})
     model.script(together(write("b.csv", "2"), ADD_TEST, FIX_BUG, OPEN))
 
-    assert outcome(await fix_locally(folder)) == CLEAN, model.requests[0].last[-900:]
+    assert outcome(await fix_locally(folder)) == CLEAN
 
     git(folder, "switch", BRANCH)
     assert git(folder, "show", "HEAD:b.csv").startswith("version https://git-lfs")

@@ -18,7 +18,7 @@ from cloud_agents.checkout.mirror import FETCH
 from cloud_agents.checkout.submodules import Source, UrlRefused, declared, source_of
 from cloud_agents.forge.git import Git, GitError
 from cloud_agents.forge.records import Remote
-from cloud_agents.text import clip, named, printable
+from cloud_agents.text import named, printable
 
 _MAX_DEPTH = 8
 _REASON_CHARS = 300
@@ -88,19 +88,20 @@ class ContentFetcher:
         self, clone: Clone, source: Source, commit: str, inside: tuple[str, ...]
     ) -> dict[str, str]:
         pointers = await _pointers(clone, commit)
-        reason = "the repository did not supply it"
-        if all(clone.lfs.find(pointer) for _, pointer in pointers.values()):
+        reason = "the repository does not have it"
+        wanted = [pointer for _, pointer in pointers.values()]
+        if all(map(clone.lfs.find, wanted)):
             pass
-        elif not lfs.is_installed():
+        elif not (source.remote.is_local or lfs.is_installed()):
             reason = lfs.NOT_INSTALLED
         elif source.is_foreign:  # its server could send `git lfs` to any address
             reason = "it is on another host"
-        elif sum(pointer.size for _, pointer in pointers.values()) > self.max_bytes:
+        elif sum(pointer.size for pointer in wanted) > self.max_bytes:
             reason = "it is larger than WORKSPACE_MAX_MB"
         elif clone.mirror:
             async with self.cache.updating(clone.mirror):
                 try:
-                    await clone.lfs.download(source.remote, commit)
+                    await clone.lfs.download(source.remote, commit, wanted)
                 except GitError as error:
                     reason = _reason(error)
                 await self.cache.measure(clone.mirror)
@@ -133,4 +134,4 @@ async def _pointers(clone: Clone, commit: str) -> dict[str, tuple[str, lfs.Point
 def _reason(error: Exception) -> str:
     if "could not read Username" in str(error):
         return "it does not exist, or needs a credential that the Coder does not send there"
-    return clip(printable(" ".join(str(error).split())), _REASON_CHARS)
+    return printable(" ".join(str(error).split()))[:_REASON_CHARS]

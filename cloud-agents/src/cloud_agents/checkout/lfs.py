@@ -1,4 +1,4 @@
-"""Git LFS: pointers, the objects that they stand for, and their transfer by `git lfs`.
+"""Git LFS: pointers, the objects that they stand for, and their transfer.
 
 `git lfs` never sees a work tree, whose `.lfsconfig` could name any server.
 """
@@ -10,9 +10,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
+from uuid import uuid4
 
 from cloud_agents.forge.git import Git
 from cloud_agents.forge.records import Remote
+from cloud_agents.threads import in_thread
 
 CONFIG = ".lfsconfig"
 MAX_POINTER_BYTES = 1024
@@ -62,27 +64,31 @@ class LfsStore:
 
     def add(self, file: Path) -> Pointer:
         """Move a file in."""
-        with file.open("rb") as content:
-            oid = hashlib.file_digest(content, "sha256").hexdigest()
-        target = _path(self._own, oid)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        return Pointer(oid, file.replace(target).stat().st_size)
+        return _move_in(file, self._own)
 
-    async def download(self, remote: Remote, commit: str) -> None:
-        await self._run(remote, self._shared, "fetch", "origin", commit)
+    async def download(self, remote: Remote, commit: str, wanted: Iterable[Pointer]) -> None:
+        """`wanted` are the commit's pointers."""
+        if remote.is_local:
+            lacking = [pointer.oid for pointer in wanted if not self.find(pointer)]
+            await in_thread(_copy, lacking, await _git_dir(remote), self._shared)
+        else:
+            await self._run(remote, self._shared, "fetch", "origin", commit)
 
     async def upload(self, remote: Remote, blobs: Iterable[str]) -> None:
         """Those that this task added."""
         oids = {self.pointers[blob].oid for blob in blobs}
-        if added := [oid for oid in oids if _path(self._own, oid).exists()]:
+        if not (added := [oid for oid in oids if _path(self._own, oid).exists()]):
+            return
+        if remote.is_local:
+            await in_thread(_copy, added, self._own, await _git_dir(remote))
+        else:
             await self._run(remote, self._own, "push", "--object-id", "origin", *added)
 
     async def _run(self, remote: Remote, storage: Path, *args: str) -> None:
         """The token goes only with the batch request. Its answer has the keys for the rest."""
-        url = Path(remote.url).as_uri() if remote.is_local else remote.url
-        endpoint = url if remote.is_local else f"{url.removesuffix('.git')}.git/info/lfs"
+        endpoint = f"{remote.url.removesuffix('.git')}.git/info/lfs"
         config = {
-            "remote.origin.url": url,
+            "remote.origin.url": remote.url,
             "lfs.url": endpoint,
             "lfs.pushurl": endpoint,
             "lfs.storage": str(storage / "lfs"),
@@ -91,6 +97,26 @@ class LfsStore:
         }
         batch = replace(remote, url=f"{endpoint}/objects/batch")
         await Git(self._own).run("lfs", *args, remote=batch, config=config)
+
+
+async def _git_dir(remote: Remote) -> Path:
+    return Path(remote.url, await Git(Path(remote.url)).text("rev-parse", "--git-common-dir"))
+
+
+def _copy(oids: Iterable[str], source: Path, target: Path) -> None:
+    (target / "lfs/tmp").mkdir(parents=True, exist_ok=True)
+    for oid in oids:
+        if _path(source, oid).is_file():
+            _move_in(shutil.copyfile(_path(source, oid), target / f"lfs/tmp/{uuid4()}"), target)
+
+
+def _move_in(file: Path, git_dir: Path) -> Pointer:
+    """It is named by its content, so a damaged file never takes an object's place."""
+    with file.open("rb") as content:
+        oid = hashlib.file_digest(content, "sha256").hexdigest()
+    target = _path(git_dir, oid)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return Pointer(oid, file.replace(target).stat().st_size)
 
 
 def _path(git_dir: Path, oid: str) -> Path:

@@ -5,6 +5,7 @@ import hashlib
 from standins.loopback import Response, StandIn
 
 BATCH = "/info/lfs/objects/batch"
+SPEC = "https://git-lfs.github.com/spec/v1"
 KEY = {"X-Storage-Key": "signed"}
 
 
@@ -16,9 +17,7 @@ class LfsStorage(StandIn):
         """Returns the pointer to commit."""
         oid = hashlib.sha256(content).hexdigest()
         self.objects[oid] = content
-        return (
-            f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(content)}\n"
-        )
+        return f"version {SPEC}\noid sha256:{oid}\nsize {len(content)}\n"
 
     def batch(self, request):
         operation = request.json["operation"]
@@ -28,9 +27,7 @@ class LfsStorage(StandIn):
     def _offer(self, operation, oid):
         if (oid in self.objects) == (operation == "download"):
             return {"actions": {operation: {"href": f"{self.url}/{oid}", "header": KEY}}}
-        return (
-            {} if operation == "upload" else {"error": {"code": 404, "message": "No such object"}}
-        )
+        return {} if operation == "upload" else {"error": {"code": 404, "message": "Not found"}}
 
     def handle(self, request):
         self.requests.append(request)

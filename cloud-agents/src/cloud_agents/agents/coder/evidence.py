@@ -167,6 +167,8 @@ class Evidence:
     dropped_earlier: bool = False
     """An earlier task on this branch dropped failing tests, which no commit holds."""
     added_dependencies: Sequence[str] = ()
+    not_fetched: Sequence[str] = ()
+    """The submodules and LFS content that every run lacked, and why."""
     expectations_diff: str = ""
     """The edits to old tests, where their old versions fail."""
 

@@ -110,6 +110,7 @@ def _evidence(change: VerifiedChange, marker: EvidenceMarker) -> str:
     ):
         if names:
             facts.append(_bullet(text, names))
+    facts += [f"- {inert(line)}" for line in evidence.not_fetched[:_SHOWN_NAMES]]
     facts += filter(None, map(_recipe, evidence.suites[:_SHOWN_NAMES]))
     parts += _changed_expectations(evidence)
     parts += [f"### Evidence, measured at {commit[:12]}", _table(evidence), "\n".join(facts), END]

@@ -243,6 +243,7 @@ class Verifier:
             changed_config=[printable(path) for path in paths(change.config)],
             changes_own_config=CONFIG_FILE in paths(change.config),
             added_dependencies=self._task.testbed.added_dependencies(change.tree),
+            not_fetched=self._task.clone.not_fetched,
             expectations_diff="".join(map(_diff, edited)) if contradicted else "",
         )
 
