@@ -15,6 +15,7 @@ import costs
 import instances
 import memory
 import polling
+import repository_size
 import review_size
 import startup
 from figures import Failure, table
@@ -35,6 +36,9 @@ BENCHMARKS = {
     "throughput": polling.throughput,
     "model": costs.model_use,
     "overhead": costs.overhead,
+    "cache": repository_size.same_base,
+    "files": repository_size.many_files,
+    "history": repository_size.long_history,
     "memory": memory.growth,
     "start": startup.first_card,
     "help": startup.help_text,
