@@ -52,7 +52,8 @@ def _parameters(parameters):
     position = 0
     for parameter in parameters:
         schema = TypeAdapter(parameter.type_descriptor.annotation).json_schema()
-        schema, default = schema.get("items", schema), parameter.default
+        [schema] = schema.get("$defs", {}).values() or [schema.get("items", schema)]
+        default = parameter.default
         field = {
             "types": ["flag" if getattr(parameter, "is_flag", False) else schema["type"]],
             "required": parameter.required or None,
