@@ -42,6 +42,7 @@ def manifest(scripts=None, path="package.json", **fields):
         ({"test": "run-s t:*", "t:a": "ava", "t:integration": "node test/web.js"}, "npx ava"),
         ({"test": "vitest --run && vitest --run --typecheck.only"}, "npx vitest --run"),
         ({"test": "lab -t 100 -a @hapi/code -L -Y"}, "npx lab -a @hapi/code"),
+        ({"pretest": "npm install --no-save", "test": "mocha"}, "npx mocha"),
         ({"test": "./check.sh"}, "npm test"),
     ],
 )
@@ -107,6 +108,13 @@ def test_any_node_that_is_as_new_as_the_oldest_in_ci_will_do(tmp_path, versions,
     files = manifest({"test": "jest"}) | {".github/workflows/ci.yml": workflow}
     (project,) = detected(tmp_path, files)
     assert project.recipes[0].installs[0].options == {"ci_node": wanted}
+
+
+def test_a_package_without_a_script_uses_the_runner_of_its_workspace(tmp_path):
+    files = manifest({"test": "nx test"}, workspaces=["p/*"], devDependencies={"vitest": "3"})
+    files |= manifest({}, "p/a/package.json", name="a") | {"p/a/a.test.ts": ""}
+    (project,) = affected(detected(tmp_path, files), ["p/a/a.ts"])
+    assert (project.path, project.recipes[0].command) == ("p/a", "npx vitest run")
 
 
 def test_a_change_to_a_package_runs_those_that_use_it_after_its_build(tmp_path):

@@ -17,7 +17,7 @@ MANIFEST = "package.json"
 DEPENDENCY_KEYS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 TEST_SCRIPTS = (
     "test", "test:unit", "test-unit", "unit", "test:node", "test-node", "tests-only", "test:run",
-    "test:ci", "test-ci", "tests", "jest", "vitest", "mocha",
+    "test:ci", "test-ci", "tests", "test:lib", "test:spec", "jest", "vitest", "mocha",
 )  # fmt: skip
 INSTALL_EVENTS = ("install", "postinstall", "prepare")
 LOCKS = {

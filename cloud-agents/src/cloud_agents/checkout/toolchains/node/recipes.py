@@ -151,7 +151,7 @@ class _Workspace:
                 yield "its test files", _DEFAULT_COMMANDS["vitest"], False
             return
         for runner, command in _DEFAULT_COMMANDS.items():
-            if runner in package.dependencies:
+            if runner in self.root.dependencies | package.dependencies:
                 yield MANIFEST, command, False
         if any("node:test" in source for source in sources):
             yield "its test files", "node --test", True

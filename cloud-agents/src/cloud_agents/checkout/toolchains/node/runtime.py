@@ -20,7 +20,8 @@ from cloud_agents.threads import in_thread
 Version = tuple[int, ...]
 
 _MAJORS = (24, 22, 20, 26, 18, 16, 14, 12, 10, 28, 30)
-_NPM_FOR_NODE = {10: "6", 12: "8", 14: "8", 16: "8", 18: "10"}
+_NPM_FOR_NODE = {12: "6", 18: "8", 20: "10"}
+"""For the releases of Node before each of these."""
 _COMPARATOR = re.compile(r"([<>]=?|[\^~=]?)\s*v?(\d{1,9}(?:\.\d{1,9}){0,2})[\w.*+-]*")
 _CPUS = {"x86_64": "x64", "aarch64": "arm64"}
 _TOOLS = "CLOUD_AGENTS_NODE_TOOLS_"
@@ -52,7 +53,8 @@ async def provide_tools(installer: Installer, path: str, options: Options) -> No
         script = f"{shlex.quote(str(node))} --version"
         version = _version(await installer.run("Starting Node", script, offline=True))
     environment.versions["node"] = ".".join(map(str, version))
-    wanted = {"npm": _NPM_FOR_NODE.get(version[0], "") if tools else ""}
+    older_npms = (npm for before, npm in _NPM_FOR_NODE.items() if tools and version[0] < before)
+    wanted = {"npm": next(older_npms, "")}
     for manager, spec in (wanted | {options.manager: options.manager_version}).items():
         if spec:
             is_berry = manager == "yarn" and is_yarn_berry(spec)

@@ -35,6 +35,7 @@ _CHECK_PROGRAM = re.compile(
     r"|nyc|c8|istanbul|karma|playwright|cypress|wdio|testem|web-test-runner|wtr|airtap|zuul|aud"
     r"|audit|remark|vue-tsc|svelte-check|depcheck|installed-check|type-coverage|echo|date"
 )
+_NEEDS_REGISTRY = re.compile(r"(.* )?audit( |$)|(npm|pnpm|yarn) (install|ci|i)( --[\w-]+)*$")
 _NEEDS_MORE = re.compile(
     r"browser|karma|e2e|cypress|playwright|sauce|deno|\bbun\b|smoke|exports|examples?\b|watch"
 )
@@ -69,7 +70,7 @@ class Step:
 
     @property
     def is_check(self) -> bool:
-        """Whether it lints, checks types, measures, or drives a browser."""
+        """Whether it lints, checks types, measures, installs, or drives a browser."""
         if self.runner and self.runner[0] != "script":
             return "--typecheck.only" in self.words
         if self.runner and any("integration" in name for name in self.scripts):
@@ -84,7 +85,8 @@ class Step:
     @property
     def _is_check_program(self) -> bool:
         tools = (word for word in self.words if word not in _MANAGERS and word[0] != "-")
-        return bool(_CHECK_PROGRAM.fullmatch(next(tools, ""))) or "audit" in self.words
+        text = " ".join(self.words)
+        return bool(_CHECK_PROGRAM.fullmatch(next(tools, ""))) or bool(_NEEDS_REGISTRY.match(text))
 
     @property
     def _is_coverage(self) -> bool:

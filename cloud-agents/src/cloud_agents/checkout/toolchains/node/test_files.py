@@ -23,7 +23,7 @@ _RUNNER_KEYS = ("jest", "mocha", "ava", "tap", "vitest", "nyc", "c8", "config")
 _DECLARATION = re.compile(
     r"^[ \t]*(?:await )?((?:t|tap|QUnit)\.test|test|it|tape)[.(]", re.MULTILINE
 )
-_IMPORTED = re.compile(r"""\bfrom ['"](node:test|ava|uvu)['"]""")
+_IMPORTED = re.compile(r"""\bfrom ['"](node:test|ava|tape?|uvu)['"]""")
 _REQUIRED = re.compile(r"""require\(['"](node:test|ava|tape?|uvu|qunit[\w-]*)['"]\)""")
 
 
@@ -49,7 +49,7 @@ def with_failing_test(name: str, source: str) -> str | None:
     """A file of its own would be missed by the many scripts that list their test files."""
     before = after = ""
     if found := _IMPORTED.search(source):
-        exported = "default" if found[1] == "ava" else "test"
+        exported = "default" if found[1] in ("ava", "tape") else "test"
         before, declare = f"import {{ {exported} as {name} }} from '{found[1]}'; ", name
     elif found := _REQUIRED.search(source):
         declare = found[0] + ("" if found[1] in ("node:test", "ava", "tape") else ".test")
