@@ -1,6 +1,7 @@
 """The ways to install and test one Python project, the likeliest first."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,8 @@ from cloud_agents.checkout.recipe import (
     relative,
 )
 from cloud_agents.checkout.scripts import CiJob
-from cloud_agents.checkout.toolchains.python.commands import PYTEST, Invocation
+from cloud_agents.checkout.toolchains.python.commands import DJANGO, PYTEST, Invocation
+from cloud_agents.checkout.toolchains.python.imports import imported_requirements
 from cloud_agents.checkout.toolchains.python.interpreters import PythonRequest
 from cloud_agents.checkout.toolchains.python.package import Package, name_of
 from cloud_agents.checkout.toolchains.python.plans import Plan
@@ -33,6 +35,9 @@ from cloud_agents.checkout.toolchains.python.task_runners import task_scripts
 
 NAME = "python"
 
+_MAX_READ = 300
+_MAX_READ_CHARS = 30_000
+_CONFTESTS = ("conftest.py", "tests/conftest.py")
 _PYTEST_FILE = re.compile(r"(?:.*/)?(test_[^/]*|[^/]*_test)\.py")
 # What pytest's settings cannot do without.
 _PLUGINS = {
@@ -51,8 +56,9 @@ _TOOLS = {
 # Large, and next to never used by a test.
 _NOT_NEEDED = re.compile(
     r"(sphinx|mkdocs|tox|nox|poetry)(?:-.*|contrib.*|trings.*)?|furo|myst-parser|twine|pre-commit"
-    r"|codecov|coveralls|hatch|pdm|pipenv|uv|pyright|pylint"
+    r"|codecov|coveralls|hatch|pdm|pipenv|uv|pyright|pylint|mypy|ruff|ty|towncrier|pre-commit-uv"
 )
+_SETTINGS = re.compile(r"(.*/)?settings(/(base|common|__init__))?\.py")
 _UNUSUAL_JOB = re.compile(r"release|publish|deploy|nightly|bench|downstream|integration|e2e|third")
 
 
@@ -79,6 +85,7 @@ class Candidates:
         everything = self._completed(self._everything(), lean=False)
         found[2:] = [self._recipe("its files", self._completed(self._listed), c) for c in plain]
         found.append(self._recipe("its files, with all extras", everything, first or plain[0]))
+        found[: bool(first)] = [self._with_imports(found[0])]
         distinct: dict[str, Recipe] = {}
         for recipe in found:
             distinct.setdefault(recipe.model_dump_json(exclude={"source"}), recipe)
@@ -86,6 +93,27 @@ class Candidates:
 
     def install_for(self, script: str) -> Install:
         return self._install(self._completed(self._listed), script)
+
+    def _with_imports(self, recipe: Recipe) -> Recipe:
+        """A test whose optional dependency is absent is skipped, and can then prove nothing."""
+        wanted = Wanted.model_validate(recipe.installs[0].options)
+        present = set(map(name_of, [*wanted.tools, *_lines(wanted, self.package)]))
+        lines = imported_requirements(self.package, self._test_text, present)
+        wanted.add_lines(self.package, lines)
+        install = self._install(self._completed(wanted), recipe.command)
+        return recipe.model_copy(update={"installs": (install,)})
+
+    @cached_property
+    def _test_text(self) -> str:
+        paths = [*self.tests[:_MAX_READ], *(join(self.package.path, p) for p in _CONFTESTS)]
+        return "\n".join(self.files.text(path)[:_MAX_READ_CHARS] for path in paths)
+
+    def _is_needed(self, line: str) -> bool:
+        if not (tool := _NOT_NEEDED.fullmatch(name_of(line))):
+            return True
+        name = tool[1] or tool[0]
+        use = rf"""(import |from |['"]){name}[\s.'"]"""
+        return name in self.package.metadata.name or bool(re.search(use, self._test_text))
 
     def _recipe(self, source: str, wanted: Wanted, command: Invocation) -> Recipe:
         if command.runner == "pytest":
@@ -164,9 +192,12 @@ class Candidates:
 
     def _share(self, run: Invocation) -> float:
         """Of the project's test files, those that the command can reach."""
-        if run.runner != "pytest" or "--pyargs" in run.arguments:
+        targets = run.targets or [ROOT]
+        if run.runner == "unittest" and any("." in t.removesuffix(".py") for t in run.targets):
+            targets = [target.replace(".", "/") for target in targets]
+        elif run.runner != "pytest" or "--pyargs" in run.arguments:
             return 1
-        paths = [join(self.package.path, run.folder, target) for target in run.targets or [ROOT]]
+        paths = [join(self.package.path, run.folder, target) for target in targets]
         reached = sum(any(is_inside(test, path) for path in paths) for test in self.tests)
         return reached / max(len(self.tests), 1)
 
@@ -191,18 +222,27 @@ class Candidates:
             # A site's apps lie beside it. A library's is only there for the tests.
             folder = ROOT if package.is_buildable and "test" in manage else parent(manage)
             launcher = ("python3", relative(manage, folder), "test")
-            own.append(Invocation("django", launcher, folder=folder))
+            # With DEBUG off, as in tests, such a storage refuses every file that is not collected.
+            texts = (package.text(path) for path in self._settings_files(parent(manage)))
+            collects = any("ManifestStaticFilesStorage" in text for text in texts)
+            first = shlex.join([*launcher[:2], "collectstatic", "--noinput", "-v0"]) * collects
+            own += [Invocation("django", launcher, (), (), folder, step) for step in (first, "")]
         elif "django" in needs and (path := self._nearest("settings.py", "test_settings.py")):
             settings = path.removesuffix(".py").replace("/", ".")
-            launcher = ("python3", "-m", "django", "test")
-            own.append(Invocation("django", launcher, [f"--settings={settings}"]))
+            own.append(DJANGO.adding(f"--settings={settings}"))
         pytest = PYTEST
-        conftests = package.text("conftest.py") + package.text("tests/conftest.py")
+        conftests = "".join(map(package.text, _CONFTESTS))
         stated = re.search(_PLUGINS["pytest-django"], str(package.pytest_settings))
         if settings and "pytest-django" in needs and not (stated or "settings" in conftests):
             pytest = PYTEST.adding(f"--ds={settings}")
         knows_django = not settings or stated or "pytest-django" in needs or "django" in conftests
-        return [pytest, *own[:1]] if uses_pytest and knows_django else [*own[:1], pytest]
+        if uses_pytest and knows_django:
+            return [pytest, *own[:1]]
+        return own[:2] if own and own[0].preparation else [*own[:1], pytest]
+
+    def _settings_files(self, folder: str) -> list[str]:
+        paths = self.files.under(join(self.package.path, folder))
+        return [relative(path, self.package.path) for path in paths if _SETTINGS.fullmatch(path)]
 
     def _nearest(self, *names: str) -> str | None:
         folder = self.package.path
@@ -222,7 +262,8 @@ class Candidates:
             command = command.adding("--no-cov")
         finds_none = self.tests and not any(map(_PYTEST_FILE.fullmatch, self.tests))
         if finds_none and "python_files" not in settings and not command.targets:
-            command = command.adding("-o", "python_files=test*.py")
+            pattern = "*_tests.py" if self.tests[0].endswith("_tests.py") else "test*.py"
+            command = command.adding("-o", f"python_files={pattern}")
         if not (command.targets or "testpaths" in settings):
             command = command.adding(*(f"--ignore={relative(p, folder)}" for p in self.inner))
         return command
@@ -231,9 +272,8 @@ class Candidates:
     def _python(self) -> PythonRequest:
         package = self.package
         request = PythonRequest(requires=package.requires_python)
-        text = package.text(".python-version") or self.files.text(".python-version")
-        pinned = re.search(r"^[a-z-]*3\.(\d\d?)\b", text, re.MULTILINE)
-        return request.model_copy(update={"preferred": int(pinned[1])}) if pinned else request
+        pinned = package.pinned_python or self.packages[ROOT].pinned_python
+        return request.model_copy(update={"preferred": pinned}) if pinned else request
 
     @cached_property
     def _listed(self) -> Wanted:
@@ -263,13 +303,8 @@ class Candidates:
         package, wanted = self.package, stated.copied()
         wanted.add_project(package)
         if lean:
-            wanted.python, name = self._python, package.metadata.name
-            wanted.packages = [
-                line
-                for line in wanted.packages
-                if not (tool := _NOT_NEEDED.fullmatch(name_of(line)))
-                or (tool[1] or tool[0]) in name
-            ]
+            wanted.python = self._python
+            wanted.packages = list(filter(self._is_needed, wanted.packages))
         if not package.is_named:  # tests at the top of a repository are of the parts below
             for path, other in self.packages.items():
                 if is_inside(path, package.path) and path not in self.inner:
@@ -287,8 +322,8 @@ class Candidates:
             for line in list(_lines(wanted, package)):
                 if line.startswith("."):
                     wanted.add_lines(Package(package.read, ROOT), [line])
-                elif (requirement := parsed(line)) and (other := by_name.get(name_of(line))):
-                    wanted.add_project(other, requirement.extras)
+                elif (requirement := parsed(line)) and (part := by_name.get(name_of(line))):
+                    wanted.add_project(part, requirement.extras)
         return wanted
 
 

@@ -17,6 +17,7 @@ _NOT_RUNNING = {"install", "add", "pip", "sync", "-c"}
 _SCRIPT = re.compile(r"(run[_-]?)?tests?\.py")
 _SHELL_SYNTAX = re.compile(r"[;&|<>$`*?(){}~#\n]")
 _MOVE = re.compile(r"\s*cd +((?:\./)?\w[\w/-]*) *&&")
+_MAY_TEST_OR_MOVE = {"cd", "pushd", "test", "check"}
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*\"""")
 # Those that decide which tests are found, or whether they can run.
 _KEPT_FLAGS = re.compile(r"--doctest-modules|--pyargs|--no-?migrations|--benchmark-(skip|disable)")
@@ -41,11 +42,14 @@ class Invocation:
     """As `NAME=value`."""
     folder: str = ROOT
     """Where it runs, relative to the project."""
+    preparation: str = ""
+    """Commands that come before it, joined by `&&`."""
 
     def __str__(self) -> str:
         pairs = (variable.split("=", 1) for variable in self.variables)
         assigned = [f"{name}={shlex.quote(value)}" for name, value in pairs]
         move = [] if self.folder == ROOT else [f"cd {shlex.quote(f'./{self.folder}')} &&"]
+        move += [f"{self.preparation} &&"] * bool(self.preparation)
         return " ".join([*move, *assigned, shlex.join([*self.launcher, *self.arguments])])
 
     @property
@@ -127,6 +131,7 @@ class Invocation:
 
 
 PYTEST = Invocation("pytest", ("python3", "-m", "pytest", "-q"))
+DJANGO = Invocation("django", ("python3", "-m", "django", "test"))
 UNITTEST = Invocation("unittest", ("python3", "-m", "unittest"))
 
 
@@ -152,16 +157,19 @@ def invocation(command: list[str]) -> Invocation | None:
 
 
 def whole_invocation(script: str) -> Invocation | None:
-    """None if the script does anything else, or needs the shell to work out a word."""
+    """None unless the script ends with its only runner, and needs no shell to work out a word."""
     move = _MOVE.match(script)
     script = script[move.end() :] if move else script
-    if _SHELL_SYNTAX.search(_QUOTED.sub("", script.strip())):
+    *earlier, last = parts = [part.strip() for part in script.split(" && ")]
+    if any(_SHELL_SYNTAX.search(_QUOTED.sub("", part)) for part in parts):
         return None
     try:
-        found = invocation(shlex.split(script))
+        found, commands = invocation(shlex.split(last)), list(map(shlex.split, earlier))
     except ValueError:
         return None
-    return replace(found, folder=join(move[1])) if found and move else found
+    if not found or any(invocation(words) or _MAY_TEST_OR_MOVE & {*words} for words in commands):
+        return None
+    return replace(found, folder=join(move[1]) if move else ROOT, preparation=" && ".join(earlier))
 
 
 def _is_target(words: list[str]) -> bool:

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Collection, Iterator
+from fnmatch import fnmatch
 
+from cloud_agents.checkout.manifests import strings
 from cloud_agents.checkout.recipe import ROOT, Install, Project, RepoFiles, is_inside, parent
 from cloud_agents.checkout.scripts import ci_jobs
 from cloud_agents.checkout.toolchains.python.candidates import NAME, Candidates
 from cloud_agents.checkout.toolchains.python.package import BUILD_FILES, Package
 from cloud_agents.checkout.toolchains.python.requirements import Wanted
 
-TEST_FILE = re.compile(r"(?:.*/)?(test_[^/]*|tests?|[^/]*_test)\.py")
+TEST_FILE = re.compile(
+    r"(?:.*/)?(test_[^/]*|tests?|[^/]*_test|tests?/(tests_[^/]*|[^/]*_tests))\.py"
+)
 
+_SIDE_FOLDER = re.compile(r"(\.\w+|docs?|examples?|samples?|scripts|tools|bench\w*)/|.*docker.*/")
 _APPLICATION_FILES = ("requirements.txt", "Pipfile", "manage.py")
 
 
@@ -44,7 +49,13 @@ def install_for(files: RepoFiles, path: str, script: str) -> Install:
 def _packages(files: RepoFiles) -> dict[str, Package]:
     """By folder, the root first. Inside another project, it takes a name to be one."""
     packages = {ROOT: Package(files.text, ROOT)}
-    for folder in files.project_folders(*BUILD_FILES, *_APPLICATION_FILES):
+    members = strings(packages[ROOT].tool("uv", "workspace").get("members"))
+    listed = [
+        folder
+        for folder in map(parent, files.named("pyproject.toml"))
+        if any(fnmatch(folder, m) and folder.count("/") == m.count("/") for m in members)
+    ]
+    for folder in sorted({*files.project_folders(*BUILD_FILES, *_APPLICATION_FILES), *listed}):
         package, outer = Package(files.text, folder), packages[_owner(folder, packages)]
         if package.is_named or (_is_application(package) and not _is_project(outer)):
             packages[folder] = package
@@ -70,6 +81,9 @@ def _has_suite(package: Package, tests: dict[str, list[str]]) -> bool:
         # Its runner may be set up before it has a test, or look for other names.
         is_set_up = "pytest" in package.text("pyproject.toml") or package.configures_pytest
         return is_set_up and not any(tests.values())
+    has_parts = any(tests[other] for other in tests if other != ROOT)
+    if package.path == ROOT and has_parts and all(map(_SIDE_FOLDER.match, own)):
+        return False  # the root of a monorepo, with the tests of its scripts or samples
     return (
         _is_project(package)
         or package.configures_pytest

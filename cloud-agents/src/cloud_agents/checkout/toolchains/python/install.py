@@ -12,12 +12,18 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import BaseModel
 
-from cloud_agents.checkout.environment import Installer, SetupFailed
-from cloud_agents.checkout.recipe import parent
+from cloud_agents.checkout.environment import NOT_DOWNLOADED, Installer, SetupFailed
+from cloud_agents.checkout.recipe import join, parent
 from cloud_agents.checkout.toolchains.python.additions import added_requirements
 from cloud_agents.checkout.toolchains.python.interpreters import Interpreter, find_interpreter
-from cloud_agents.checkout.toolchains.python.package import BUILD_FILES, Package, name_of
-from cloud_agents.checkout.toolchains.python.requirements import Wanted, chosen, third_party
+from cloud_agents.checkout.toolchains.python.package import BUILD_FILES, Metadata, Package, name_of
+from cloud_agents.checkout.toolchains.python.requirements import (
+    Wanted,
+    chosen,
+    file_lines,
+    parsed,
+    third_party,
+)
 from cloud_agents.checkout.toolchains.python.venvs import Venv, versions_in
 from cloud_agents.threads import in_thread
 
@@ -33,6 +39,10 @@ _NATIVE_SOURCE = re.compile(
     r".*\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inc|pyx|pxd|pxi|rs|f|f90|i|in|tp|cmake)"
     r"|Cargo\.(toml|lock)|CMakeLists\.txt|meson\.build|.*build.*\.py"
 )
+_NEEDS_LIBPQ = re.compile(r"^psycopg2(?![\w.-])")
+_UNBUILT = re.compile(r"Failed to (?:download and )?build `(.+?)`|because `(.+?)` \(v")
+_URL = re.compile(r"://(?:[^/@\s]*@)?([^\s@#;]+)")
+_MAX_LEFT_OUT = 6
 _STATE = "CLOUD_AGENTS_PYTHON"
 _BUILT_ONLINE = "The backend needs the network."
 
@@ -171,12 +181,29 @@ async def _with_backend(
 
 
 async def _install_dependencies(installer: Installer, venv: Venv, wanted: Wanted) -> Path | None:
-    lines, own, locked = await in_thread(_requirements, installer, venv, wanted)
+    """A tool or an optional package that cannot be built does not keep all tests from running."""
+    lines, own = await in_thread(_requirements, installer, venv, wanted)
     if not lines:
         return None
-    folder = await _pinned_if_possible(
-        installer, venv.python, lines, wanted.constraints, own, locked
-    )
+    package = Package(installer.files.text, venv.project)
+    locked = await in_thread(package.locked, venv.python.markers)
+    names, left_out = [project.name for project in own if project.name], list[str]()
+    folder = None
+    while not folder:
+        kept = [line for line in lines if line not in left_out]
+        try:
+            folder = await _pinned_if_possible(
+                installer, venv.python, kept, wanted.constraints, names, locked
+            )
+        except SetupFailed as failure:
+            blamed = _blamed(kept, str(failure))
+            needed = await in_thread(_needed_to_run, package, own)
+            left_out += blamed
+            is_optional = blamed and needed.isdisjoint(map(_label, blamed))
+            if not is_optional or blamed == kept or len(left_out) > _MAX_LEFT_OUT:
+                raise
+    if left_out:
+        installer.environment.versions[NOT_DOWNLOADED] = " ".join(map(_label, left_out))
     await in_thread(venv.use_packages, "dependencies", folder)
     versions = await in_thread(versions_in, folder)
     installer.environment.versions |= {
@@ -185,10 +212,34 @@ async def _install_dependencies(installer: Installer, venv: Venv, wanted: Wanted
     return folder
 
 
+def _blamed(lines: Iterable[str], error: str) -> list[str]:
+    """The lines that uv could not build, or not fetch from their own address."""
+    names = {name_of(a or b) for a, b in _UNBUILT.findall(error)}
+    return [
+        line
+        for line in lines
+        if not line.startswith("-")
+        if _label(line) in names or ((url := _URL.search(line)) and url[1] in error)
+    ]
+
+
+def _needed_to_run(package: Package, own: Iterable[Metadata]) -> set[str]:
+    """An application needs its `requirements.txt`. A library's is for its developers."""
+    listed = file_lines(package.read, join(package.path, "requirements.txt"))
+    lines = [line for project in own for line in project.requires]
+    return set(map(_label, lines if package.is_buildable else [*lines, *listed]))
+
+
+def _label(line: str) -> str:
+    """A requirement's name, or else its address without a password."""
+    url = _URL.search(line)
+    return url[1] if url and not parsed(line) else name_of(line)
+
+
 def _requirements(
     installer: Installer, venv: Venv, wanted: Wanted
-) -> tuple[list[str], list[str], dict[str, str]]:
-    """The third parties' packages, the names of the repository's own, and the locked versions."""
+) -> tuple[list[str], list[Metadata]]:
+    """The third parties' packages, and the repository's own."""
     read, tree = installer.files.text, installer.dirs.tree
     installed = {project.name: project for project in venv.installed_projects()}
     own, sources, lines = list(installed.values()), [], [*wanted.tools, *wanted.packages]
@@ -207,8 +258,7 @@ def _requirements(
             own.append(stated)
             sources += [tree / path / "src", *[tree / path] * (path != venv.project)]
     venv.use_sources(sources)
-    locked = Package(read, venv.project).locked(venv.python.markers)
-    return third_party(lines, own), [project.name for project in own if project.name], locked
+    return [_NEEDS_LIBPQ.sub("psycopg2-binary", line) for line in third_party(lines, own)], own
 
 
 async def _pinned_if_possible(

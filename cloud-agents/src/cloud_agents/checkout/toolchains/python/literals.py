@@ -39,7 +39,7 @@ class Literals:
                 return text
             case ast.Name(name):
                 return self._names.get(name, UNKNOWN)
-            case ast.Starred(inner):
+            case ast.Starred(inner) | ast.BoolOp(ast.Or(), [*_, inner]):
                 return self.value(inner, depth - 1)
             case ast.List(parts) | ast.Tuple(parts):
                 return self.words(*parts, depth=depth - 1)

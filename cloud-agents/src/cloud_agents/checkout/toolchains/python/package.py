@@ -31,6 +31,13 @@ NOT_FOR_TESTS = re.compile(
 )
 
 _NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)")
+_PINS = {
+    ".python-version": "[a-z-]*",
+    ".tool-versions": "python +",
+    "mise.toml": r"python *= *\W+",
+    "Pipfile": r"python_(?:full_)?version *= *\W",
+}
+_DEPLOYED_PINS = {"runtime.txt": "python-", "Dockerfile": r"FROM .*\bpython:"}
 # What backends ask for only once they run.
 _BACKEND_NEEDS = {
     "hatchling": ["editables"],
@@ -153,6 +160,16 @@ class Package:
         return [
             name for name in self.groups if not (name in optional or NOT_FOR_TESTS.search(name))
         ]
+
+    @property
+    def pinned_python(self) -> int | None:
+        """The minor version that it is developed with or, for an application, deployed on."""
+        places = _PINS | ({} if self.is_buildable else _DEPLOYED_PINS)
+        found = (
+            re.search(rf"^{start}3\.(\d\d?)\b", self.text(name), re.MULTILINE)
+            for name, start in places.items()
+        )
+        return next((int(version[1]) for version in found if version), None)
 
     @property
     def newest_python(self) -> int | None:

@@ -9,14 +9,16 @@ from itertools import pairwise
 from cloud_agents.checkout.manifests import strings
 from cloud_agents.checkout.recipe import RepoFiles, is_inside, join, relative
 from cloud_agents.checkout.scripts import CiJob, make_target, simple_commands, split_assignments
-from cloud_agents.checkout.toolchains.python.commands import Invocation, invocation
+from cloud_agents.checkout.toolchains.python.commands import PYTEST, Invocation, invocation
 from cloud_agents.checkout.toolchains.python.package import Package
 from cloud_agents.checkout.toolchains.python.requirements import ALL, Wanted, parsed
+from cloud_agents.checkout.toolchains.python.task_runners import task
 
 _MAX_FOLLOWED = 30
 _KEYWORDS = ("then", "else", "do", "exec", "env")
 _EXPRESSION = re.compile(r"\$\{\{.*?\}\}")
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
+_CALLS_MORE = re.compile("make|just|poe|task|(ba)?sh|.*/.*")
 _FROM_CI = re.compile(r"DJANGO_\w+|PYTHONPATH|TZ")
 _NOT_KEPT = re.compile(
     r"(COV|PIP|UV|TOX|VIRTUALENV|POETRY|PYTEST)_\w+|PYTHON(?!PATH)\w*|\w*(COLOR|COVERAGE)\w*"
@@ -36,7 +38,7 @@ class Plan:
     wanted: Wanted = field(default_factory=Wanted)
     """What is installed before the first runner starts."""
     runs: list[Invocation] = field(default_factory=list)
-    """Those that start inside the package."""
+    """Those of the package, as if started in it."""
     _values: dict[str, str] = field(default_factory=dict)
     _exported: dict[str, str] = field(default_factory=dict)
     _followed: set[tuple[str, str]] = field(default_factory=set)
@@ -89,12 +91,19 @@ class Plan:
             ]
             here = relative(folder, self.package.path)
             self.runs.append(replace(run, variables=kept, folder=here))
+        elif run.runner == "pytest":  # started at a monorepo's root, for one of its parts
+            paths, home = [join(folder, target) for target in run.targets], self.package.path
+            if paths and all(is_inside(path, home) for path in paths):
+                self.runs.append(PYTEST.adding(*(relative(path, home) for path in paths)))
 
     def _called(self, words: list[str], folder: str) -> Iterator[tuple[str, str]]:
-        """The make targets or the shell script that a command runs."""
+        """The make targets, the task or the shell script that a command runs."""
         if words[1:2] == ["run"]:
-            known = (n for n, word in enumerate(words) if re.fullmatch("make|(ba)?sh|.*/.*", word))
+            known = (n for n, word in enumerate(words) if _CALLS_MORE.fullmatch(word))
             words = words[next(known, 0) :]
+        for name in words[1:]:
+            if script := task(Package(self.package.read, folder), words[0], name):
+                yield f"{words[0]} {name}", script
         if words[0] in ("make", "$(MAKE)"):
             for target in words[1:]:
                 yield target, "\n".join(make_target(self.files, folder, target) or ())

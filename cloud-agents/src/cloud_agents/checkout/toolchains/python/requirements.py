@@ -20,10 +20,10 @@ ALL = "*"
 _FILE_PATTERNS = (
     "requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt",
     "requirements.{}.txt", "requirements/{}.txt", "requirements/requirements-{}.txt",
-    "{}/requirements.txt",
+    "{}/requirements.txt", "requirements.d/{}.txt", "requirements/{}-requirements.txt",
 )  # fmt: skip
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(\S.*)")
-_EDITABLE = re.compile(r"^(-e|--editable)[ =]*")
+_EDITABLE = re.compile(r"^(?:-e|--editable)[ =]*(\w[\w.-]*(?:$|\[))?")
 _LOCAL = re.compile(
     r"(?:file:(?:///\$\{PROJECT_ROOT\}/)?)?(\.[^\[;#]*|[\w-]+/[^\[;#:@]*)(?:\[(.*)\])?\s*(?:[;#].*)?"
 )
@@ -50,14 +50,14 @@ class Wanted(BaseModel):
         waiting = [(lines, package.path, self.packages)]
         seen = set()
         for texts, folder, into in waiting:
-            for line in (_EDITABLE.sub("", text.strip()) for text in texts):
+            for line in (_EDITABLE.sub(_as_path, text.strip()) for text in texts):
                 if include := _INCLUDE.fullmatch(line):
                     if (path := join(folder, include[2])) not in seen:
                         seen.add(path)
                         target = self.constraints if "-c" in include[1] else into
                         waiting.append((file_lines(package.read, path), parent(path), target))
                 elif local := _LOCAL.fullmatch(line):
-                    other = Package(package.read, join(package.path, local[1].strip()))
+                    other = _project_at(local[1].strip(), package)
                     self.add_project(other, re.findall(r"[\w.*-]+", local[2] or ""), named=True)
                 elif line and line not in into:
                     into.append(line)
@@ -94,6 +94,20 @@ class Wanted(BaseModel):
 
     def copied(self) -> Self:
         return self.model_copy(deep=True)
+
+
+def _as_path(editable: re.Match[str]) -> str:
+    return f"./{editable[1]}" if editable[1] else ""
+
+
+def _project_at(path: str, package: Package) -> Package:
+    """pip starts from its working folder, which in a monorepo is often one further up."""
+    outer: Package | None = package
+    while outer:
+        if (found := Package(package.read, join(outer.path, path))).is_named:
+            return found
+        outer = outer.outer if path.strip("./") else None
+    return Package(package.read, join(package.path, path))
 
 
 def chosen(names: Iterable[str], available: Iterable[str]) -> list[str]:

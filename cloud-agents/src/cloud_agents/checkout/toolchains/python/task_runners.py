@@ -10,7 +10,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cloud_agents.checkout.manifests import ini, items, strings, table, toml
-from cloud_agents.checkout.toolchains.python.literals import Literals, called, in_order, parse
+from cloud_agents.checkout.toolchains.python.literals import (
+    UNKNOWN,
+    Literals,
+    called,
+    in_order,
+    parse,
+)
 from cloud_agents.checkout.toolchains.python.package import Package
 from cloud_agents.checkout.toolchains.python.requirements import TEST_NAMES
 
@@ -23,6 +29,7 @@ _NAMES = (*TEST_NAMES, "pytest", "unit", "unittest", "unittests")
 _BRACES = re.compile(r"\{([^{}]*)\}")
 _CONDITION = re.compile(r"([\w{}.,!-]+(?:, +[\w{}.,!-]+)*) *:(?: +(.*)|$)")
 _UNUSUAL = re.compile(r"main|master|dev|nightly|pre|min|low|old|pypy|mypy|lint|doc|typ")
+_TASK_TABLES = {"poe": ("poe", "tasks"), "task": ("taskipy", "tasks"), "pdm": ("pdm", "scripts")}
 _PLACEHOLDERS = {
     **dict.fromkeys(["toxinidir", "tox_root", "root"], "."),
     **dict.fromkeys(["envpython", "env_python"], "python"),
@@ -38,6 +45,25 @@ def task_scripts(package: Package, minor: int) -> Iterator[Script]:
     yield from _tox_ini(package, minor)
     yield from _nox(package)
     yield from _hatch(package)
+
+
+def task(package: Package, program: str, name: str) -> str:
+    """The commands of a task that is started as `just test`, `poe test` or the like."""
+    if program == "just":
+        text = package.text("justfile") or package.text("Justfile")
+        recipe = re.search(rf"^@?{re.escape(name)}(?: .*)?:.*\n((?:[ \t].*\n?)*)", text, re.M)
+        body = re.sub(r"\{\{.*?\}\}", UNKNOWN, recipe[1]) if recipe else ""
+        return "\n".join(line.strip().lstrip("@-") for line in body.splitlines())
+    if program not in _TASK_TABLES:
+        return ""
+    value = package.tool(*_TASK_TABLES[program]).get(name)
+    steps = items(value) or items(table(value).get("sequence") or table(value).get("composite"))
+    lines = []
+    for step in steps or [value]:
+        command = table(step).get("cmd") or table(step).get("shell") or step
+        if isinstance(command, str):  # in a sequence, one word names another task
+            lines.append(f"{program} {command}" if steps and " " not in command else command)
+    return _substituted("\n".join(lines), {})
 
 
 def _tox_toml(package: Package) -> Iterator[Script]:
@@ -79,7 +105,8 @@ def _tox_ini(package: Package, minor: int) -> Iterator[Script]:
                 for key, value in values.items()
             }
             pairs = (line.partition("=") for line in lines.get("setenv", ()))
-            moves = [f"cd {shlex.quote(folder)}" for folder in lines.get("changedir", ())]
+            folders = (folder for folder in lines.get("changedir", ()) if ".tox" not in folder)
+            moves = [f"cd {shlex.quote(folder)}" for folder in folders]
             script = _script(
                 lines.get("deps", ()),
                 re.findall(r"[\w.-]+", " ".join(lines.get("extras", ()))),
@@ -120,7 +147,7 @@ def _expanded(text: str) -> list[str]:
 def _tox_lines(value: str, name: str, config: dict[str, dict[str, str]]) -> list[str]:
     """Those that apply to an environment."""
     factors, lines = set(name.split("-")), []
-    for whole in _substituted(re.sub(r"\\\n", " ", value), config).splitlines():
+    for whole in _substituted(value, config).replace("\\\n", " ").splitlines():
         line = re.split(r"(?:^|\s)#", whole)[0].strip()
         if condition := _CONDITION.fullmatch(line):
             applies = any(
@@ -142,7 +169,7 @@ def _substituted(text: str, config: dict[str, dict[str, str]]) -> str:
         if kind == "env":
             return default.partition(":")[2]
         is_factors = colon or re.search("[,.-]", kind)
-        return _PLACEHOLDERS.get(found[1], found[0] if is_factors else "$UNKNOWN")
+        return _PLACEHOLDERS.get(found[1], found[0] if is_factors else UNKNOWN)
 
     for _ in range(4):
         text = _BRACES.sub(value, text[:_MAX_CHARS])
@@ -154,15 +181,18 @@ def _nox(package: Package) -> Iterator[Script]:
     functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
     outside = [node for node in module.body if not isinstance(node, ast.FunctionDef)]
     for function in filter(None, map(functions.get, _NAMES)):
-        literals, lines = Literals(*outside, function), []
-        for call in (node for node in in_order(function) if isinstance(node, ast.Call)):
+        helpers = filter(None, (functions.get(called(node)) for node in in_order(function)))
+        scopes = list(dict.fromkeys([*helpers, function]))
+        literals, lines = Literals(*outside, *scopes), []
+        for call in (n for scope in scopes for n in in_order(scope) if isinstance(n, ast.Call)):
             words = literals.words(*call.args)
             if called(call) == "install":
                 lines.append(shlex.join(["pip", "install", *words]))
             elif called(call) == "dependency_groups":
                 lines.insert(0, _script((), (), words[1:], {}, ()))
             elif called(call) in ("run", "run_install", "run_always"):
-                lines.append(shlex.join(words))
+                given = (literals.value(word.value) for word in call.keywords if word.arg == "env")
+                lines += [_script((), (), (), table(next(given, None)), [shlex.join(words)])]
         yield "noxfile.py", "\n".join(lines)
 
 
@@ -201,6 +231,6 @@ def _script(
     words = [word for line in packages for word in (line.split() if line[:1] == "-" else [line])]
     words += [f"--group={group}" for group in groups]
     words += [f".[{names}]"] if (names := ",".join(extras)) else []
-    exports = [f"{name}={value}" for name, value in variables.items() if isinstance(value, str)]
+    exports = [f"{n}={v}" for n, v in variables.items() if isinstance(v, str) and n.isidentifier()]
     install = [shlex.join(["pip", "install", *words])] if words else []
     return "\n".join([*install, shlex.join(["export", *exports]), *commands])
