@@ -247,3 +247,9 @@ async def test_tests_may_use_colour_and_their_output_is_shown_without_it():
     )
     run = await run_base(package("node --test") | {FILE: NODE_TEST + source})
     assert "NO_COLOR is undefined" in run.output
+
+
+async def test_a_failure_in_the_middle_of_long_tap_output_is_shown():
+    source = "for (let n = 0; n < 800; n++) it(`${n}`, () => { if (n == 300) throw Error('why') })"
+    run = await run_base(package("node --test --test-reporter=tap") | {FILE: NODE_TEST + source})
+    assert "error: 'why'" in run.output

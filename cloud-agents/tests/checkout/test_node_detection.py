@@ -117,6 +117,13 @@ def test_a_package_without_a_script_uses_the_runner_of_its_workspace(tmp_path):
     assert (project.path, project.recipes[0].command) == ("p/a", "npx vitest run")
 
 
+def test_a_test_that_imports_the_package_by_name_needs_all_of_its_exports_built(tmp_path):
+    exports = {"require": "./index.js", "import": "./dist/index.mjs"}
+    files = manifest({"test": "mocha", "build": "wrap"}, name="a", exports=exports)
+    (project,) = detected(tmp_path, files | {"index.js": "", "test/a.js": "import('a')"})
+    assert project.recipes[0].command == "npm run build && npm test"
+
+
 def test_a_change_to_a_package_runs_those_that_use_it_after_its_build(tmp_path):
     files = manifest({"test": "npm test --workspaces"}, workspaces=["p/*"])
     scripts = {"test": "mocha"}

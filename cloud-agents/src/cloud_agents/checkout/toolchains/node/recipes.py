@@ -27,7 +27,7 @@ _BUILD_SCRIPTS = ("build", "compile")
 _FOLDER_FLAGS = {"npm": "--prefix", "pnpm": "--dir", "yarn": "--cwd"}
 _IMPORT = re.compile(r"""(?:from|import|require)\s*\(?\s*['"]([^'"\n]+)['"]""")
 _MAPS_NAMES = re.compile("alias|conditions|moduleNameMapper|tsconfigPaths")
-_MAX_TESTS_READ = 30
+_MAX_TESTS_READ = 200
 
 
 def find_projects(files: RepoFiles) -> Iterator[Project]:
@@ -255,11 +255,16 @@ def _tests_in(package: Package) -> list[str]:
 
 def _is_unbuilt(package: Package) -> bool:
     """Whether the code that it exports is missing from the repository."""
+    return (found := _entries_found(package)) != [] and not any(found)
+
+
+def _entries_found(package: Package) -> list[bool]:
+    """For each file that it exports, whether the repository has it."""
     entries = re.findall(r"'([^'*]+\.[cm]?js)'", str([package.manifest.get("exports")]))
     main = package.manifest.get("main")
     entries = entries or ([main] if isinstance(main, str) else [])
     endings = ("", ".js", "/index.js")
-    return bool(entries) and not any(package.has(e + end) for e in entries for end in endings)
+    return [any(package.has(entry + end) for end in endings) for entry in entries]
 
 
 def _imports_build(package: Package, steps: Sequence[Step]) -> bool:
@@ -268,11 +273,14 @@ def _imports_build(package: Package, steps: Sequence[Step]) -> bool:
     folders = {folder for step in steps for folder in commands.uses_build_folder(step)}
     # These two are nearly always set up to resolve a package's own name to its sources.
     maps_names = any(step.runner and step.runner[0] in ("jest", "vitest") for step in steps)
+    own_name = f"{package.manifest.get('name')}/"
+    is_partly_unbuilt = not all(_entries_found(package))
     for test in _tests_in(package)[:_MAX_TESTS_READ]:
         for name in _IMPORT.findall(files.text(test)):
             target = relative(join(parent(test), name), package.path) if name[0] == "." else ""
-            is_own = target == "." or (name == package.manifest.get("name") and not maps_names)
-            if is_own and _is_unbuilt(package):
+            if target == "." and _is_unbuilt(package):
+                return True
+            if f"{name}/".startswith(own_name) and not maps_names and is_partly_unbuilt:
                 return True
             if re.fullmatch(BUILD_FOLDER, top := target.partition("/")[0]):
                 folders.add(top)

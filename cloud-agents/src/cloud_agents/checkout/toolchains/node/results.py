@@ -22,6 +22,10 @@ BUILD_FOLDER = r"(?:dist|build|lib|out|compiled|\.?te?mp)(?:[-_.][\w-]+)?"
 
 _PRELOAD = "preload.cjs"
 _COMPILED = re.compile(rf"(.*/|){BUILD_FOLDER}/(.+)\.([cm]?)js")
+_FAILED_IN_TAP = re.compile(r"^ *not ok \d", re.MULTILINE)
+_PASSED_IN_TAP = re.compile(
+    r"^ *(# Subtest: .*|1\.\.\d+|ok \d.*(\n +---(\n +\w+: .*){0,5}\n +\.\.\.)?)\n", re.MULTILINE
+)
 _COMPILER_ERROR = re.compile(r"^(\S+?)(?:\(\d+,\d+\):|:\d+:\d+ -) error TS\d+.*", re.MULTILINE)
 
 
@@ -53,6 +57,8 @@ def read_results(run: RunContext, output: str) -> Report | None:
         ],
         {source(file): error for file, error in report.load_errors.items()},
         report.fault,
+        # TAP has no summary of failures at its end, so they would be lost when it is cut short.
+        output=_PASSED_IN_TAP.sub("", output) if _FAILED_IN_TAP.search(output) else None,
     )
 
 
