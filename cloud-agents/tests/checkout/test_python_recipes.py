@@ -123,6 +123,20 @@ def test_without_a_script_the_layout_gives_the_command(tmp_path, files, command)
     assert first(tmp_path, files)[0] == command
 
 
+@pytest.mark.parametrize(
+    ("files", "marks"),
+    [
+        ({}, "not network"),
+        ({"pytest.ini": "[pytest]\naddopts =\n  -v\n  -m 'a or b'"}, "(a or b) and not network"),
+        ({"pytest.toml": "[pytest]\naddopts = ['-m', 'not a']"}, "(not a) and not network"),
+        ({"tox.ini": "[testenv]\ncommands = pytest -m 'not a'"}, "(not a) and not network"),
+    ],
+)
+def test_tests_marked_as_needing_the_network_are_left_out(tmp_path, files, marks):
+    test = {"tests/test_a.py": "@pytest.mark.network\ndef test_a(): pass"}
+    assert first(tmp_path, test | files)[0] == f"{PYTEST} -m '{marks}'"
+
+
 def test_optional_dependencies_that_tests_import_are_installed_and_no_unknown_name(tmp_path):
     extras = "optional-dependencies = {a = ['PyYAML>5', 'unused'], b = ['torch', 'Pillow']}"
     test = "import torch, os\nimport unknown\nfrom PIL import Image\npytest.importorskip('yaml')\n"

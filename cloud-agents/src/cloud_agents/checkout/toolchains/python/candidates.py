@@ -59,6 +59,9 @@ _NOT_NEEDED = re.compile(
     r"|codecov|coveralls|hatch|pdm|pipenv|uv|pyright|pylint|mypy|ruff|ty|towncrier|pre-commit-uv"
 )
 _SETTINGS = re.compile(r"(.*/)?settings(/(base|common|__init__))?\.py")
+_NEEDS_NETWORK = re.compile(
+    r"\bmark\.((?:(?:needs|requires?|uses)_)?(?:network|internet)|online)\b"
+)
 _UNUSUAL_JOB = re.compile(r"release|publish|deploy|nightly|bench|downstream|integration|e2e|third")
 
 
@@ -260,6 +263,8 @@ class Candidates:
         settings, folder = self.package.pytest_settings, join(self.package.path, command.folder)
         if "--cov" in str(settings.get("addopts")):  # its threshold would fail a narrowed run
             command = command.adding("--no-cov")
+        if marks := sorted(set(_NEEDS_NETWORK.findall(self._test_text))):
+            command = command.excluding(marks, settings.get("addopts"))
         finds_none = self.tests and not any(map(_PYTEST_FILE.fullmatch, self.tests))
         if finds_none and "python_files" not in settings and not command.targets:
             pattern = "*_tests.py" if self.tests[0].endswith("_tests.py") else "test*.py"

@@ -5,10 +5,12 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal, Self
 
+from cloud_agents.checkout.manifests import strings
 from cloud_agents.checkout.recipe import ROOT, join, relative
-from cloud_agents.checkout.scripts import split_assignments
+from cloud_agents.checkout.scripts import simple_commands, split_assignments
 
 Runner = Literal["pytest", "unittest", "django", "script"]
 
@@ -63,6 +65,15 @@ class Invocation:
 
     def adding(self, *words: str) -> Self:
         return replace(self, arguments=[*self.arguments, *words])
+
+    def excluding(self, marks: Sequence[str], addopts: object) -> Self:
+        """Without pytest's tests that have these marks. Only its last `-m` counts."""
+        preset = addopts if isinstance(addopts, str) else shlex.join(strings(addopts))
+        words = [*next(simple_commands(preset.replace("\n", " ")), []), *self.arguments]
+        earlier = [f"({value})" for option, value in pairwise(words) if option == "-m"][-1:]
+        kept = [word for words in self._grouped() if words[0] != "-m" for word in words]
+        chosen = " and ".join([*earlier, *(f"not {mark}" for mark in marks)])
+        return replace(self, arguments=[*kept, "-m", chosen])
 
     def tests_only(self, exists: Callable[[str], bool]) -> "Invocation":
         """Started plainly, and without coverage, reports, workers or values that are not known."""

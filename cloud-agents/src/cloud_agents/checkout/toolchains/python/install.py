@@ -69,6 +69,7 @@ async def install_python(
     environment.versions["Python"] = python.version
     environment.variables |= {
         "VIRTUAL_ENV": str(venv.root),
+        "TERM": "xterm",  # tests of terminal output fail on a dumb one
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "PIP_CACHE_DIR": str(installer.dirs.tmp / "pip"),
         "UV_CACHE_DIR": str(installer.dirs.tmp / "uv"),
