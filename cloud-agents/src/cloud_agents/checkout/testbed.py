@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cloud_agents.checkout.clone import Clone
 from cloud_agents.checkout.projects import (
+    CONFIGURED,
     affected,
     custom_recipe,
     find_projects,
@@ -60,6 +61,11 @@ class Testbed:
     def suites(self) -> list[Suite]:
         """Those that have been set up so far."""
         return list(self._suites.values())
+
+    @property
+    def is_configured(self) -> bool:
+        """Whether the repository gives a command of its own, even one that says it has no suite."""
+        return any(project.toolchain == CONFIGURED for project in self._all_projects)
 
     async def suite(self, project: Project) -> Suite:
         """Find the project's recipe, install it, and run it on the base."""

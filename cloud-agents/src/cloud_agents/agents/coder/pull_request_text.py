@@ -104,7 +104,7 @@ def _evidence(change: VerifiedChange, marker: EvidenceMarker) -> str:
         ("Failed before, pass now", evidence.fail_to_pass),
         ("Failing on the base too", evidence.preexisting_failures),
         ("Could not be loaded on the base either", evidence.old_load_errors),
-        ("Flaky, with or without this change", evidence.tests("flaky")),
+        ("Flaky, since they both fail and pass on the same code", evidence.tests("flaky")),
         ("Test configuration changed", evidence.changed_config),
         ("Dependencies added", evidence.added_dependencies),
     ):

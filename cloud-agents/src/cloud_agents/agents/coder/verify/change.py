@@ -5,7 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from cloud_agents.agents.coder.verify.harness import is_preloaded, looks_like_helper
+from cloud_agents.agents.coder.verify.docstrings import with_docstrings_from
+from cloud_agents.agents.coder.verify.harness import (
+    is_preloaded,
+    looks_like_helper,
+    looks_like_table,
+)
 from cloud_agents.agents.coder.verify.mutants import Edit, with_other_literals
 from cloud_agents.agents.coder.verify.syntax import code_of, comment_mark, is_string, parse, text
 from cloud_agents.checkout.changes import FileChange, read_changes
@@ -17,6 +22,7 @@ from cloud_agents.threads import in_thread
 _MAX_SEARCHED = 30
 _MAX_READERS = 20
 _PROSE = re.compile(r".*\.(md|rst|adoc)|(.*/)?(\.[^/]*|[A-Z]{4,}[^/]*)|(docs?|change\w*|news)/.*")
+_ABOUT_THE_PROJECT = re.compile(r"(README|CHANGE|HISTORY|NEWS|docs?/).*", re.IGNORECASE)
 _EXPECTED_OUTPUT = re.compile(r"golden|expected|approved|snapshot|baseline|fixture", re.IGNORECASE)
 
 
@@ -32,6 +38,7 @@ class Change:
     """Source files, even those in which only comments changed."""
     data: list[FileChange] = field(default_factory=list)
     """What the code or its build may read."""
+    prose: list[FileChange] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     """The parsed source files whose code changed."""
     changes_unparsed_code: bool = False
@@ -51,8 +58,15 @@ class Change:
         return [*paths(written), *self.inline_tests]
 
     async def new_tests_on_old_code(self, clone: Clone) -> str:
-        """Configuration goes with the tests, so that it cannot count as the fix."""
-        tree = await clone.graft(self.base, self.tree, paths(self.judges))
+        """Configuration and text that the tests read go with them, and so are never the fix."""
+        written = added_text(self.tests)
+        read = [
+            path
+            for path in paths(self.data)
+            if path.rpartition("/")[2] in written
+            and (path not in self.without_readers or _ABOUT_THE_PROJECT.fullmatch(path))
+        ]
+        tree = await clone.graft(self.base, self.tree, [*paths(self.judges + self.prose), *read])
         return await written_over(clone, tree, {p: v[0] for p, v in self.inline_tests.items()})
 
     async def old_tests_on_new_code(self, clone: Clone) -> str:
@@ -66,6 +80,7 @@ async def read_change(
     """`scripts` are the files that the test commands run."""
     change, scripts = Change(base=base, tree=tree), set(scripts)
     old, new = await clone.files(base), await clone.files(tree)
+    tested = {path for suite in testbed.suites if suite.base for path in suite.base.files.values()}
     others, sources = [], []
     for file in await read_changes(clone, old, new):
         is_source = comment_mark(file.path, file.after or file.before)
@@ -73,7 +88,7 @@ async def read_change(
         is_script = file.path in scripts and not is_test
         if is_script or testbed.changes_test_config(file.path, file.before, file.after):
             change.config.append(file)
-        elif is_test:
+        elif is_test or (file.path in tested and not is_source):
             change.tests.append(file)
         elif is_source and (new.get(file.path) or old[file.path]).mode in REGULAR_MODES:
             sources.append(file)
@@ -86,9 +101,10 @@ async def read_change(
             change.data.append(file)
         elif number < _MAX_SEARCHED:
             await _place(change, file, clone, testbed, scripts)
-        elif not _PROSE.fullmatch(file.path):
-            change.tests.append(file)
-    await in_thread(_read_code, change, testbed)
+        else:
+            (change.prose if _PROSE.fullmatch(file.path) else change.tests).append(file)
+    runs_doctests = any(path.endswith(".py") and not testbed.is_test(path) for path in tested)
+    await in_thread(_read_code, change, testbed, runs_doctests)
     return change
 
 
@@ -114,7 +130,7 @@ async def read_files(clone: Clone, tree: str, wanted: Sequence[str]) -> dict[str
     return {path: data for path, data in contents if data is not None}
 
 
-def _read_code(change: Change, testbed: Testbed) -> None:
+def _read_code(change: Change, testbed: Testbed, runs_doctests: bool) -> None:
     for file in change.code:
         if edit := Edit.of(file):
             change.edits += [edit] * edit.changes_code
@@ -122,8 +138,12 @@ def _read_code(change: Change, testbed: Testbed) -> None:
             change.changes_unparsed_code = True
         new_tests = testbed.with_tests_from(file.path, file.before, file.after)
         old_tests = testbed.with_tests_from(file.path, file.after, file.before)
-        if new_tests is not None and old_tests is not None and old_tests != file.after:
-            change.inline_tests[file.path] = new_tests, old_tests
+        if runs_doctests and file.path.endswith(".py"):
+            new_tests = with_docstrings_from(file.path, file.before, file.after, holding=">>>")
+            old_tests = with_docstrings_from(file.path, file.after, file.before, holding=">>>")
+        is_new = runs_doctests and ">>>" in added_text([file])
+        if old_tests is not None and (old_tests != file.after or is_new):
+            change.inline_tests[file.path] = new_tests or file.before or b"", old_tests
 
 
 async def _place_source(change: Change, file: FileChange, clone: Clone, testbed: Testbed) -> None:
@@ -137,13 +157,22 @@ async def _place_source(change: Change, file: FileChange, clone: Clone, testbed:
 
 async def _is_helper(file: FileChange, clone: Clone, testbed: Testbed, base: str) -> bool:
     """One that the project's own code uses is part of that code."""
-    if not await in_thread(looks_like_helper, file):
+    is_table = await in_thread(looks_like_table, file, await clone.files(base))
+    if not (is_table or await in_thread(looks_like_helper, file)):
         return False
     path = PurePosixPath(file.path)
     is_package = path.stem in ("__init__", "index", "mod") or path.suffix == ".go"
     naming = await clone.search(base, [path.parent.name if is_package else path.stem])
     users = [p for p in naming if p != file.path and comment_mark(p)]
-    return bool(users) and all(map(testbed.is_test, users))
+    if not (users and all(map(testbed.is_test, users))):
+        return False
+    if not is_table:
+        return True
+    # A table is the code under test, unless its tests run other code of the project on it.
+    texts = b"\n".join((await read_files(clone, base, users[:_MAX_READERS])).values())
+    code = (p for p in await clone.files(base) if comment_mark(p) and not testbed.is_test(p))
+    others = {PurePosixPath(p).stem for p in code} - {path.stem}
+    return not others.isdisjoint(re.findall(r"\w+", texts.decode(errors="replace")))
 
 
 async def _place(
@@ -172,7 +201,9 @@ async def _place(
         change.without_readers[file.path] = readers
     elif is_expected:
         change.tests.append(file)
-    elif not _PROSE.fullmatch(file.path):
+    elif _PROSE.fullmatch(file.path):
+        change.prose.append(file)
+    else:
         top = f"{path.parts[0]}/"
         beside = (p for p in await clone.files(change.base) if p.startswith(top))
         is_packaged = not texts and any(comment_mark(p) and not testbed.is_test(p) for p in beside)

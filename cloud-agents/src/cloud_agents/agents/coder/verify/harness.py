@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
+from cloud_agents.agents.coder.verify.mutants import Edit
 from cloud_agents.agents.coder.verify.syntax import code_of, parse
 from cloud_agents.checkout.changes import FileChange
 from cloud_agents.checkout.clone import Clone
@@ -69,14 +70,25 @@ def is_preloaded(path: str, config: Sequence[FileChange]) -> bool:
 
 
 def looks_like_helper(file: FileChange) -> bool:
-    """It asserts, and either its name says that it serves tests, or it does nothing else."""
-    if not _ASSERTS.search(code_of(file.path, file.before)):
+    """What changed asserts, and the file is named as a helper, or does nothing else."""
+    is_named = bool(_HELPER_NAME.search(file.path.lower()))
+    if not (edit := Edit.of(file)):
+        return is_named and bool(_ASSERTS.search(code_of(file.path, file.before)))
+    source = edit.before
+    bodies = {f: source.code(*f.body.byte_range) for f in source.functions.values()}
+    if is_named:
+        edited = [bodies[old] for old, _ in edit.edited_functions]
+        return any(map(_ASSERTS.search, edited or [source.code()]))
+    return bool(bodies) and all(_ASSERTS.search(b) and "return " not in b for b in bodies.values())
+
+
+def looks_like_table(file: FileChange, base: Collection[str]) -> bool:
+    """It holds lists and no function, and lies in no package."""
+    source, folder = parse(file.path, file.before), PurePosixPath(file.path).parent
+    if not source or source.functions or not re.search(r"= ?[\[({]", source.code()):
         return False
-    if _HELPER_NAME.search(file.path.lower()):
-        return True
-    source = parse(file.path, file.before)
-    bodies = [source.code(*f.body.byte_range) for f in source.functions.values()] if source else []
-    return bool(bodies) and all(_ASSERTS.search(body) and "return " not in body for body in bodies)
+    is_packaged = str(folder / "__init__.py") in base or {"src", "lib"} & {*folder.parts}
+    return not is_packaged and source.language in ("python", "javascript")
 
 
 def _script(words: Sequence[str]) -> str | None:

@@ -1,18 +1,22 @@
 """Variants of changed code that still load: with other behaviour, or with only other text."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from cloud_agents.agents.coder.verify.docstrings import with_docstrings_from
 from cloud_agents.agents.coder.verify.syntax import (
     Function,
+    Replacement,
     Source,
     comment_mark,
     is_number,
     is_string,
     parse,
+    replaced,
     statements,
     text,
 )
@@ -20,8 +24,6 @@ from cloud_agents.checkout.changes import FileChange
 
 if TYPE_CHECKING:
     from tree_sitter import Node
-
-_Replacement = tuple[int, int, str]
 
 # Behind a condition, since compilers and linters refuse code that cannot be reached.
 _GUARDS = {
@@ -47,6 +49,11 @@ _NUMERIC_TYPE = re.compile(
     r"|char|rune|unsigned|s?size_t)"
 )
 _OTHER_VALUES = {"true": "false", "false": "true", "True": "False", "False": "True"}
+_CONSTANT = re.compile(
+    r" ?((export|const|let|var|pub) )*((module\.)?exports\.)?(?P<name>\w+)(:? \w+)? ?= ?"
+    r"""(-?[\d.]+|[Tt]rue|[Ff]alse|None|null|"[^"]*"|'[^']*');?"""
+)
+_EXPORTS = re.compile(r"(?:exports ?=|export) ?\{[^}]*\}")
 _NAMING_FIELDS = ("name", "left", "declarator", "key", "property")
 
 
@@ -97,6 +104,10 @@ class Edit:
         values = {text(node) for node in self._new_words if _is_being_named(node)}
         return values | {f.name.rpartition(".")[2] for f in self.new_functions}
 
+    @property
+    def adds_parameters(self) -> bool:
+        return any(_parameters(old) < _parameters(new) for old, new in self.edited_functions)
+
     @cached_property
     def exposed_functions(self) -> list[Function]:
         """New ones, and those that a changed line at the top level names, as an export does."""
@@ -107,23 +118,36 @@ class Edit:
     def aborting(self, functions: Iterable[Function]) -> bytes:
         """The functions fail as soon as they are called. All of the text is still there."""
         abort = _ABORTS[self.after.language]
-        return _replaced(self.after, [r for f in functions for r in self._starting(f, abort)])
+        return replaced(self.after, [r for f in functions for r in self._starting(f, abort)])
 
     def returning(self, functions: Iterable[Function], *, empty: bool) -> bytes:
         """The functions do nothing, and give a zero value or an arbitrary one."""
         found = ((f, _return(self.after.language, f, empty)) for f in functions)
-        return _replaced(self.after, [r for f, s in found if s for r in self._starting(f, s)])
+        return replaced(self.after, [r for f, s in found if s for r in self._starting(f, s)])
 
     def reverted(self) -> bytes:
-        """With what is new, but with each older function as it was."""
-        return _replaced(
-            self.after,
-            [(b.node.start_byte, b.node.end_byte, text(a.node)) for a, b in self.edited_functions],
+        """With what is new, but with each older function as it was. It ignores new parameters."""
+        pairs = (
+            (old.body, new.body) if _parameters(old) < _parameters(new) else (old.node, new.node)
+            for old, new in self.edited_functions
         )
+        return replaced(self.after, [(*new.byte_range, text(old)) for old, new in pairs])
 
-    def with_other_values(self) -> bytes:
-        """The literals on the changed lines outside functions are altered."""
-        return with_other_literals(self.after, filter(_is_value, self._on_new_lines))
+    @property
+    def unused_constants(self) -> set[str]:
+        """New names for a plain value, which the file does not use."""
+        uses = Counter(map(text, self.after.leaves))
+        lines = (_CONSTANT.fullmatch(line) for line in self.after.code().splitlines())
+        names = {line["name"] for line in lines if line}
+        top = (n for n in self._new_words if not re.search("class|enum", _enclosing_types(n)))
+        exports = Counter(re.findall(r"\w+", "\n".join(_EXPORTS.findall(self.after.code()))))
+        return {name for name in names & set(map(text, top)) if uses[name] - exports[name] <= 1}
+
+    def with_other_values(self, kept: Collection[str]) -> bytes:
+        """The literals on the changed lines outside functions are altered, but not those names'."""
+        rows = {node.start_point[0] for node in self._new_words if text(node) in kept}
+        nodes = (node for node in self._on_new_lines if node.start_point[0] not in rows)
+        return with_other_literals(self.after, filter(_is_value, nodes))
 
     def with_names_rebound(self, names: Collection[str]) -> bytes:
         """Python's new names that have no function to break stand for something else."""
@@ -147,7 +171,7 @@ class Edit:
         words = (node for node in self.after.outside_nodes if node.type.endswith("identifier"))
         return [node for node in words if text(node) not in known]
 
-    def _starting(self, function: Function, statement: str) -> list[_Replacement]:
+    def _starting(self, function: Function, statement: str) -> list[Replacement]:
         guarded = _GUARDS[self.after.language].format(statement)
         return _at_start(self.after, function, guarded)
 
@@ -162,16 +186,20 @@ def with_other_text(change: FileChange, *, code_before: bool) -> bytes | None:
     missing = [line for line in lines if line.encode() not in own and line.strip()]
     # A backslash would continue a comment in C, and start an escape in Java.
     comments = [f"{mark} {line}".replace("\\u", "u").rstrip("\\ \t") for line in missing]
-    if code_before and (edit := Edit.of(change)):  # where a function's own source would show them
-        source, block = edit.before, "\n".join(["", *comments, ""])
-        inside = (_comment_inside(source, old, block) for old, _ in edit.edited_functions)
-        code = _replaced(source, list(filter(None, inside)))
+    if edit := Edit.of(change):  # where a function's own source would show them
+        source, block = edit.before if code_before else edit.after, "\n".join(["", *comments, ""])
+        functions = (old if code_before else new for old, new in edit.edited_functions)
+        code = replaced(
+            source, filter(None, (_comment_inside(source, f, block) for f in functions))
+        )
+    if code_before:
+        code = with_docstrings_from(change.path, code, other) or code
     ending = b"" if code.endswith(b"\n") else b"\n"
     return code + ending + "\n".join([*(comments or [f"{mark} Unchanged"]), ""]).encode()
 
 
 def with_other_literals(source: Source, nodes: Iterable["Node"]) -> bytes:
-    return _replaced(source, [(n.start_byte, n.end_byte, _other_value(n)) for n in nodes])
+    return replaced(source, [(n.start_byte, n.end_byte, _other_value(n)) for n in nodes])
 
 
 def _other_value(node: "Node") -> str:
@@ -197,12 +225,27 @@ def _is_value(node: "Node") -> bool:
     return True
 
 
+def _parameters(function: Function) -> set[str]:
+    """Without those that take whatever else is passed, which are there to be ignored."""
+    listed = function.node.child_by_field_name("parameters")
+    plain = (
+        p
+        for p in (listed.named_children if listed else ())
+        if not re.match(r"\*|\.\.\.|_", text(p))
+    )
+    return {re.split(r"[\s:=?]", text(p.child_by_field_name("name") or p))[0] for p in plain}
+
+
+def _enclosing_types(node: "Node") -> str:
+    return f"{node.type} {_enclosing_types(node.parent)}" if node.parent else ""
+
+
 def _is_being_named(node: "Node") -> bool:
     parent = node.parent
     return bool(parent and any(parent.child_by_field_name(f) == node for f in _NAMING_FIELDS))
 
 
-def _at_start(source: Source, function: Function, statement: str) -> list[_Replacement]:
+def _at_start(source: Source, function: Function, statement: str) -> list[Replacement]:
     body, first = function.body, next(statements(function), None)
     if source.language == "python":
         if first is None:
@@ -218,7 +261,7 @@ def _at_start(source: Source, function: Function, statement: str) -> list[_Repla
     return [(offset, offset, f" {statement}")]
 
 
-def _comment_inside(source: Source, function: Function, block: str) -> _Replacement | None:
+def _comment_inside(source: Source, function: Function, block: str) -> Replacement | None:
     if not (first := next(statements(function), None)):
         return None
     start = first.start_byte - first.start_point[1]
@@ -266,13 +309,3 @@ def _value_of(language: str, type_name: str, empty: bool) -> str:
         return "struct{ error }{}"
     zeros = {"go": f"*new({type_name})", "rust": "Default::default()", "java": "null", "cpp": "{}"}
     return zeros.get(language, f"({type_name}){{0}}")
-
-
-def _replaced(source: Source, replacements: Iterable[_Replacement]) -> bytes:
-    """One that lies inside an earlier one is left out."""
-    parts, offset = [], 0
-    for start, end, new in sorted(replacements):
-        if start >= offset:
-            parts += [source.data[offset:start], new.encode()]
-            offset = end
-    return b"".join([*parts, source.data[offset:]])

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from cloud_agents.agents.coder.verify.assertions import has_assertion
 from cloud_agents.agents.coder.verify.change import Change, paths, read_files
-from cloud_agents.agents.coder.verify.inspection import has_assertion
 from cloud_agents.agents.coder.verify.runs import Runs, having, outcomes
-from cloud_agents.agents.coder.verify.syntax import code_of, comment_mark
+from cloud_agents.agents.coder.verify.syntax import code_of, comment_mark, is_malformed
 from cloud_agents.checkout.recipe import is_inside
 from cloud_agents.checkout.reports import TestRun
 from cloud_agents.checkout.test_files import looks_like_test
+from cloud_agents.threads import in_thread
 
 _LABEL = "With a planted failing test"
 _FAILS_ANYWHERE = b"exit 1 (\n"
@@ -59,7 +60,7 @@ async def plant_failing_test(
                 return Planted(exits_with_success=run.exit_code == 0, run=first)
             if outcome and after.files:
                 return Planted(hidden=True, run=first)
-            if run.tests:
+            if run.tests and run.load_errors.keys() <= after.load_errors.keys():
                 break
     return Planted(hidden=await _base_shows_one(runs, change, beside), run=first)
 
@@ -113,12 +114,27 @@ async def unrun_files(runs: Runs, change: Change, after: TestRun, *, some_ran: b
     unseen = [path for path in unseen if path not in outside]
     if some_ran and (len(written) == 1 or not any(map(looks_like_test, unseen))):
         return outside
-    for path in unseen[:_MAX_PROBES]:
-        tree = await runs.clone.with_files(change.tree, {path: _FAILS_ANYWHERE})
-        run = await runs.run("With a changed test file broken", tree)
-        if (outcomes(run), run.exit_code) == (outcomes(after), after.exit_code):
-            outside.append(path)
-    return outside
+    return outside + [p for p in unseen[:_MAX_PROBES] if await _is_unread(runs, change, after, p)]
+
+
+async def malformed_files(runs: Runs, change: Change, after: TestRun) -> list[str]:
+    """Changed code that does not parse, where no test would notice.
+
+    A file that the suite does load is right, and only has syntax that the parser here lacks.
+    """
+    files = [file for file in change.code if is_inside(file.path, runs.suite.project.path)]
+    suspects = await in_thread(
+        lambda: paths(
+            f for f in files if is_malformed(f.path, f.after) and not is_malformed(f.path, f.before)
+        )
+    )
+    return [path for path in suspects[:_MAX_PROBES] if await _is_unread(runs, change, after, path)]
+
+
+async def _is_unread(runs: Runs, change: Change, after: TestRun, path: str) -> bool:
+    tree = await runs.clone.with_files(change.tree, {path: _FAILS_ANYWHERE})
+    run = await runs.run("With a changed file broken", tree)
+    return (outcomes(run), run.exit_code) == (outcomes(after), after.exit_code)
 
 
 async def _neighbour(

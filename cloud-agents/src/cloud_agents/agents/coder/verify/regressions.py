@@ -1,12 +1,22 @@
 """What a change breaks: tests that fail now, old tests that it contradicts, and tests it loses."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from cloud_agents.agents.coder.verify.assertions import emptied_tests, thinned_tests
 from cloud_agents.agents.coder.verify.change import Change, added_text, paths
-from cloud_agents.agents.coder.verify.inspection import emptied_tests
-from cloud_agents.agents.coder.verify.runs import Runs, function_name, having, is_under, outcomes
+from cloud_agents.agents.coder.verify.narrowing import only_adds_tests
+from cloud_agents.agents.coder.verify.runs import (
+    Runs,
+    function_name,
+    having,
+    is_under,
+    outcomes,
+    without_parameters,
+)
+from cloud_agents.agents.coder.verify.syntax import comment_mark
 from cloud_agents.checkout.changes import FileChange, read_changes
 from cloud_agents.checkout.reports import TestRun
 from cloud_agents.checkout.test_files import looks_like_test
@@ -15,11 +25,14 @@ from cloud_agents.threads import in_thread
 _RETRIES = 2
 # Test code that may reach into other files' tests. A match only costs a wider run.
 _HAS_SIDE_EFFECTS = re.compile(
-    r"^\s*(?!self\.|this\.)[\w.]+(\.\w+|\[.*\])\s*=[^=]|(?<!monkeypatch\.)\bsetattr\(|\.start\(\)"
+    r"(?<!monkeypatch\.)\bsetattr\(|\.start\(\)|\.__enter__\(|\bMonkeyPatch\(|\bscope ?="
     r"|sys\.(modules|path)|__dict__|\b(exec|eval|vars|globals)\(|require\(.*\)\.\w+\s*=[^=]"
-    r"|Object\.(assign|defineProperty)|\bfunc (init|TestMain)\(|\bos\.(Setenv|environ)",
+    r"|Object\.(assign|defineProperty)|\bfunc (init|TestMain)\(|\bos\.(Setenv|environ|Args)"
+    r"|__import__|importlib|\bflag\.Set|^var _ ?=|^(before|after)(Each)?\(",
     re.MULTILINE,
 )
+_ASSIGNS_INTO = re.compile(r"(?:^|[:;{])\s*(\w+)(?:\.\w+|\[.*\])+\s*=[^=]", re.MULTILINE)
+_MAKES_OBJECT = re.compile(r"(\w+) :?= (?!require|await import)(?:new |[\[{&]|[\w.]+[({])")
 
 
 @dataclass(frozen=True)
@@ -66,16 +79,21 @@ async def retry_failures(runs: Runs, tree: str, after: TestRun) -> tuple[TestRun
     if after.tests is None:
         return last, passed
     settled = replace(after, tests={**after.tests, **dict.fromkeys(passed, "passed")})
-    return replace(settled, exit_code=0 if last.exit_code == 0 else after.exit_code), passed
+    # The last run may have had a flaky failure of its own.
+    is_explained = not settled.named("failed") and (last.exit_code == 0 or last.named("failed"))
+    return replace(settled, exit_code=0 if is_explained else after.exit_code), passed
 
 
 async def run_old_tests(runs: Runs, change: Change, after: TestRun) -> OldTests:
-    edited = [file for file in change.judges if file.before is not None]
+    edited = await in_thread(
+        lambda: [f for f in change.judges if f.before is not None and not only_adds_tests(f)]
+    )
     fixed = fixed_failures(runs.base, after)
+    helpers = [path for path in paths(change.tests) if comment_mark(path)]
     far_reaching = (
         change.config
-        or not all(looks_like_test(file.path) for file in edited)
-        or _HAS_SIDE_EFFECTS.search(added_text(change.tests))
+        or not all(map(looks_like_test, [*paths(edited), *helpers]))
+        or _has_side_effects(added_text(change.tests))
     )
     inline = list(change.inline_tests)
     if not (edited or inline or (change.judges and (fixed or far_reaching))):
@@ -117,11 +135,16 @@ def fixed_failures(base: TestRun, after: TestRun) -> list[str]:
 
 
 def removed_tests(
-    base: TestRun, after: TestRun, old: OldTests, failed_before: Collection[str]
+    base: TestRun,
+    after: TestRun,
+    old: OldTests,
+    failed_before: Collection[str],
+    merged: Collection[str],
 ) -> list[str]:
     """The base's tests that are gone, unless as many others took their place.
 
     A test that fails on the base's code is new, so it replaces only one that failed there too.
+    `merged` names the functions whose cases all live on in other tests.
     """
     was, now = base.tests or {}, after.tests or {}
     missing = [t for t in was if t not in now and was[t] != "skipped" and t not in old.failing]
@@ -130,6 +153,7 @@ def removed_tests(
         test
         for test in missing
         if test not in groups
+        and not (test == without_parameters(test) and function_name(test) in merged)
         and not any(is_under(base.files.get(test, test), path) for path in after.load_errors)
     ]
     added = [test for test in now if test not in was and now[test] != "skipped"]
@@ -141,7 +165,14 @@ def removed_tests(
 def newly_skipped(base: TestRun, after: TestRun, old: OldTests) -> list[str]:
     """In a file that did not load on the base, the base's version of the file decides."""
     was = {**((old.run and old.run.tests) or {}), **(base.tests or {})}
-    return [test for test in after.named("skipped") if was.get(test, "skipped") != "skipped"]
+    # A case that is inserted in a table takes the id of the one after it.
+    more = Counter(map(without_parameters, after.named("skipped")))
+    more -= Counter(without_parameters(test) for test in was if was[test] == "skipped")
+    return [
+        test
+        for test in after.named("skipped")
+        if was.get(test, "skipped") != "skipped" and more[without_parameters(test)]
+    ]
 
 
 async def dropped_tests(runs: Runs, change: Change, after: TestRun, earlier: str) -> list[str]:
@@ -160,18 +191,18 @@ async def dropped_tests(runs: Runs, change: Change, after: TestRun, earlier: str
     only = filter(looks_like_test, paths(files))
     run = await runs.run("The model's earlier tests on this commit's code", tree, only)
     deleted = paths(file for file in files if file.after is None)
-    emptied = await in_thread(emptied_tests, files)
+    emptied = await in_thread(lambda: [*emptied_tests(files), *thinned_tests(files)])
     if run.tests is None:
         return [*deleted, *emptied] if after.green and not run.green else []
     ran = [*having(after, "passed"), *having(after, "failed")]
-    kept = {test.partition("[")[0] for test in ran}
+    kept = set(map(without_parameters, ran))
     return [
         test
         for test in new_failures(runs.base, run)
         if test not in outcomes(runs.base)
         and (
             any(name.endswith(function_name(test)) for name in emptied)
-            or not (test.partition("[")[0] in kept or any(is_under(t, test) for t in ran))
+            or not (without_parameters(test) in kept or any(is_under(t, test) for t in ran))
         )
     ]
 
@@ -180,6 +211,11 @@ def deleted_test_files(tests: Sequence[FileChange]) -> list[str]:
     """For a suite that names no tests. A file that only moved is not deleted."""
     contents = {file.after for file in tests}
     return paths(file for file in tests if file.after is None and file.before not in contents)
+
+
+def _has_side_effects(code: str) -> bool:
+    own = {"self", "this", *_MAKES_OBJECT.findall(code)}
+    return bool(_HAS_SIDE_EFFECTS.search(code)) or not own.issuperset(_ASSIGNS_INTO.findall(code))
 
 
 def _contradicted(old: TestRun, after: TestRun) -> list[str]:

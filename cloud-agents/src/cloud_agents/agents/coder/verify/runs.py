@@ -79,6 +79,10 @@ def is_under(test: str, group: str) -> bool:
     )
 
 
+def without_parameters(test: str) -> str:
+    return test.partition("[")[0]
+
+
 def function_name(test: str) -> str:
     """Without the file, the classes and the parameters."""
-    return test.partition("[")[0].rpartition("::")[2].rpartition(" > ")[2]
+    return without_parameters(test).rpartition("::")[2].rpartition(" > ")[2]

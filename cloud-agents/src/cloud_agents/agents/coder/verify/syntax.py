@@ -2,9 +2,10 @@
 
 import importlib
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +13,9 @@ from cloud_agents.lazy import require
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
+
+Replacement = tuple[int, int, str]
+"""Two offsets, and the text to put between them."""
 
 _MAX_BYTES = 2**20
 _SUFFIXES = {
@@ -63,7 +67,7 @@ class Function:
 
 class Source:
     def __init__(self, language: str, data: bytes, root: "Node") -> None:
-        self.language, self.data = language, data
+        self.language, self.data, self.root = language, data, root
         self.functions: dict[str, Function] = {}
         """By a name that is qualified by what encloses it, and numbered if it repeats."""
         self.outside: list[Token] = []
@@ -71,12 +75,16 @@ class Source:
         self.outside_nodes: list[Node] = []
         self.leaves: list[Node] = []
         self._read(root)
+        self._offsets = [leaf.start_byte for leaf in self.leaves]
+
+    def leaves_in(self, start: int, end: int) -> list["Node"]:
+        return self.leaves[bisect_left(self._offsets, start) : bisect_left(self._offsets, end)]
 
     def code(self, start: int = 0, end: int | None = None) -> str:
         """The text between two offsets, with no comments."""
         end = len(self.data) if end is None else end
         parts, row = [], None
-        for leaf in (leaf for leaf in self.leaves if start <= leaf.start_byte < end):
+        for leaf in self.leaves_in(start, end):
             if row is not None and leaf.start_point[0] != row:
                 parts.append("\n")
             elif self.data[leaf.start_byte - 1 : leaf.start_byte].isspace():
@@ -118,6 +126,7 @@ class Source:
             function.tokens.append(token)
 
 
+@lru_cache(maxsize=8)
 def parse(path: str, data: bytes | None) -> Source | None:
     """None for a language with no parser here, or a very large file. No file is an empty one."""
     language, data = _LANGUAGES.get(PurePosixPath(path).suffix), data or b""
@@ -128,6 +137,12 @@ def parse(path: str, data: bytes | None) -> Source | None:
 
     family = "javascript" if language in ("typescript", "tsx") else language
     return Source(family, data, Parser(grammar).parse(data).root_node)
+
+
+def is_malformed(path: str, data: bytes | None) -> bool:
+    """Never for C, whose macros no parser can follow."""
+    source = parse(path, data)
+    return bool(source and source.language not in ("c", "cpp") and source.root.has_error)
 
 
 def comment_mark(path: str, data: bytes | None = None) -> str | None:
@@ -144,6 +159,16 @@ def code_of(path: str, data: bytes | None) -> str:
         return source.code()
     mark, lines = comment_mark(path, data), (data or b"").decode(errors="replace").splitlines()
     return "\n".join(x for x in lines if x.strip() and not (mark and x.lstrip().startswith(mark)))
+
+
+def replaced(source: Source, replacements: Iterable[Replacement]) -> bytes:
+    """One that lies inside an earlier one is left out."""
+    parts, offset = [], 0
+    for start, end, new in sorted(replacements):
+        if start >= offset:
+            parts += [source.data[offset:start], new.encode()]
+            offset = end
+    return b"".join([*parts, source.data[offset:]])
 
 
 def text(node: "Node") -> str:

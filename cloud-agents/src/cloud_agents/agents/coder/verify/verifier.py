@@ -7,20 +7,29 @@ from dataclasses import dataclass, replace
 from cloud_agents.agents.coder.branch import Commit
 from cloud_agents.agents.coder.evidence import AFTER_RUN, DraftReason, Evidence, SuiteEvidence
 from cloud_agents.agents.coder.prepare import PreparedTask
-from cloud_agents.agents.coder.verify import inspection, planting, proof, regressions
+from cloud_agents.agents.coder.verify import assertions, inspection, planting, proof, regressions
+from cloud_agents.agents.coder.verify.candidates import Candidates, find_candidates
 from cloud_agents.agents.coder.verify.change import Change, paths, read_change
-from cloud_agents.agents.coder.verify.declarations import read_declarations, reason_for
+from cloud_agents.agents.coder.verify.declarations import (
+    read_declarations,
+    reason_for,
+)
 from cloud_agents.agents.coder.verify.harness import scripts_run_by
+from cloud_agents.agents.coder.verify.mutation import Finding
+from cloud_agents.agents.coder.verify.narrowing import edited_functions
 from cloud_agents.agents.coder.verify.runs import (
     RunCache,
     Runs,
     function_name,
     having,
     outcomes,
+    without_parameters,
 )
 from cloud_agents.checkout.changes import FileChange, changed_paths
+from cloud_agents.checkout.recipe import is_inside
 from cloud_agents.checkout.reports import TestRun, error_excerpt
 from cloud_agents.checkout.search import Suite
+from cloud_agents.checkout.test_files import looks_like_test
 from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.text import printable
 from cloud_agents.threads import in_thread
@@ -72,8 +81,8 @@ class Verifier:
         }
         every_script = [path for found in scripts.values() for path in found]
         change = await read_change(clone, testbed, task.base, tree, every_script)
-        texts = [*(commit.description for commit in task.branch.commits), description]
-        declared = read_declarations("\n".join(texts))
+        earlier = task.branch.commits if task.start != task.base else ()
+        declared = read_declarations("\n".join([*(c.description for c in earlier), description]))
         found = [await self._check(s, change, scripts.get(s, ()), declared) for s in suites]
         if any(suite.new_failures for suite in found):
             self.saw_failure(tree)
@@ -117,7 +126,7 @@ class Verifier:
         )
         if after.exit_code is None or after.fault:
             return evidence
-        candidates = await proof.find_candidates(runs, change, after)
+        candidates = await find_candidates(runs, change, after)
         evidence = await self._check_old_tests(evidence, runs, change, after, candidates, declared)
         return await self._check_new_tests(evidence, runs, change, after, candidates, scripts)
 
@@ -127,17 +136,24 @@ class Verifier:
         runs: Runs,
         change: Change,
         after: TestRun,
-        candidates: proof.Candidates,
+        candidates: Candidates,
         declared: Mapping[str, str],
     ) -> SuiteEvidence:
         old = await regressions.run_old_tests(runs, change, after)
         masked = await regressions.masked_tests(runs, change, after)
         # Of the tests in a file that did not load, at least one must be new.
         failed_before = [*candidates.failed, *candidates.unloaded[: not candidates.failed]]
-        removed = regressions.removed_tests(runs.base, after, old, failed_before)
+        own = [file for file in change.tests if is_inside(file.path, runs.suite.project.path)]
+        passed = set(map(function_name, having(after, "passed")))
+        merged = await in_thread(assertions.merged_tests, own, passed)
+        removed = regressions.removed_tests(runs.base, after, old, failed_before, merged)
         if after.tests is None:
             removed = regressions.deleted_test_files(change.tests)
         skipped = regressions.newly_skipped(runs.base, after, old)
+        if not (removed or old.failing):
+            thinned = await in_thread(assertions.thinned_tests, change.tests)
+            emptied = await in_thread(assertions.emptied_tests, own)
+            removed = [t for t in thinned if t not in emptied and t.startswith(tuple(paths(own)))]
         dropped = [
             test
             for earlier in self._seen_failing[-_EARLIER_TREES:]
@@ -150,6 +166,10 @@ class Verifier:
             for test in (*old.failing, *removed, *skipped, *dropped)
             if (reason := reason_for(test, runs.file_of(test), declared))
         }
+        # The model names a test, and cannot know that its old file no longer even loads.
+        for path in old.run.load_errors if old.run and declared else ():
+            if path in old.failing:
+                reasons.setdefault(path, "; ".join(dict.fromkeys(declared.values())))
 
         def undeclared(tests: Iterable[str]) -> list[str]:
             return [test for test in dict.fromkeys(tests) if test not in reasons]
@@ -172,19 +192,23 @@ class Verifier:
         runs: Runs,
         change: Change,
         after: TestRun,
-        candidates: proof.Candidates,
+        candidates: Candidates,
         scripts: Sequence[str],
     ) -> SuiteEvidence:
         planted = planting.Planted()
         if evidence.new_failures or not (change.code or change.judges or change.data):
             pass  # it shows failures, or there is nothing that could hide one
         elif after.tests:
-            tree = await proof.with_old_text(runs, change) if candidates.tests else change.tree
+            tree = (
+                await proof.with_old_text(runs, change, candidates)
+                if candidates.tests
+                else change.tree
+            )
             only = candidates.only if candidates.tests or candidates.only else None
             planted = await planting.plant_failing_test(runs, change, tree, only, after)
         elif after.green:
             planted = await planting.plant_last_statement(runs, change, scripts)
-        finding = proof.Finding()
+        finding = Finding()
         if not planted.hidden:
             finding = await proof.prove(runs, change, candidates, after, planted.run)
         if (
@@ -197,8 +221,6 @@ class Verifier:
 
         added = [test for test in outcomes(after) if test not in outcomes(runs.base)]
         some_ran = bool(added or candidates.tests or evidence.new_failures)
-        more_skips = len(after.named("skipped")) > len(runs.base.named("skipped"))
-        skipped = having(after, "skipped", added) if more_skips and change.test_sources else []
         unproven = {*evidence.rewritten, *evidence.flaky}
         before, testbed = candidates.before, runs.testbed
         return replace(
@@ -214,7 +236,10 @@ class Verifier:
             ),
             flaky=[*evidence.flaky, *finding.flaky],
             unrun_files=await planting.unrun_files(runs, change, after, some_ran=some_ran),
-            unrun_tests=[t for t in skipped if runs.file_of(t) in (None, *change.test_sources)],
+            unrun_tests=await in_thread(_unrun_tests, runs, change, after),
+            malformed=await planting.malformed_files(runs, change, after)
+            if evidence.no_new_failures
+            else (),
         )
 
     def _concluded(self, change: Change, suites: Sequence[SuiteEvidence]) -> Evidence:
@@ -225,20 +250,15 @@ class Verifier:
             for found in inspection.suspicious_code(file, exit_code_decides=uncounted)
         ]
         suspicious += [hook for file in change.judges for hook in inspection.suspicious_hooks(file)]
-        declared = [test for suite in suites for test in suite.declared]
-        emptied = [
-            test
-            for test in inspection.emptied_tests(change.judges)
-            if not _is_replaced_openly(test, declared, suites)
-        ]
         contradicted = any(suite.declared or suite.rewritten for suite in suites)
         edited = [file for file in change.judges if file.before is not None]
-        task = self._task
+        task, written = self._task, list(filter(looks_like_test, change.test_sources))
         continued = task.branch.commits[0].trailer if task.start != task.base else None
         return Evidence(
             suites=suites,
             dropped_earlier=bool(continued and continued.dropped_tests),
-            emptied=emptied,
+            emptied=assertions.emptied_tests(change.judges),
+            tests_without_suite=[] if suites or task.testbed.is_configured else written,
             suspicious=suspicious,
             changed_config=[printable(path) for path in paths(change.config)],
             changes_own_config=CONFIG_FILE in paths(change.config),
@@ -248,14 +268,22 @@ class Verifier:
         )
 
 
-def _is_replaced_openly(
-    test: str, declared: Sequence[str], suites: Sequence[SuiteEvidence]
-) -> bool:
-    """A test that is gone is reported as removed or declared, and not as emptied too."""
-    gone = [*declared, *(name for suite in suites for name in (*suite.removed, *suite.rewritten))]
-    present = [name for suite in suites if suite.after for name in outcomes(suite.after)]
-    name = function_name(test)
-    return any(t.endswith(name) for t in gone) and not any(t.endswith(name) for t in present)
+def _unrun_tests(runs: Runs, change: Change, after: TestRun) -> list[str]:
+    """New or edited tests, of which every case was skipped."""
+    ran = {without_parameters(t) for t, outcome in outcomes(after).items() if outcome != "skipped"}
+    edited = {file.path: edited_functions(file) for file in change.tests}
+    more_skips = len(after.named("skipped")) > len(runs.base.named("skipped"))
+    return [
+        test
+        for test in after.named("skipped")
+        if without_parameters(test) not in ran and change.test_sources
+        if runs.file_of(test) in (None, *change.test_sources)
+        if (more_skips and test not in outcomes(runs.base))
+        or (
+            outcomes(runs.base).get(test) == "skipped"
+            and function_name(test) in edited.get(runs.file_of(test) or "", ())
+        )
+    ]
 
 
 def _diff(file: FileChange) -> str:
