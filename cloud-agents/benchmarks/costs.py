@@ -6,9 +6,13 @@ from statistics import median
 from figures import Figure
 from harness import open_harness
 
+from coder.shop import FILES, FIX_BUG, NEW_TEST, OPEN, write
 from servers import detail_of, result_of
 
 ROUNDS = 7
+SLOW_TESTS = "import time\n\nfrom shop import total\n" + "".join(
+    f"\n\ndef test_slow_{n}():\n    time.sleep(1)\n    assert total(0, 0) == 0\n" for n in range(30)
+)
 
 
 def model_use():
@@ -33,6 +37,20 @@ def overhead():
         harness.fix(harness.new_issue())  # imports, and the install of pytest
         seconds = median(_own_seconds(harness) for _ in range(ROUNDS))
     yield Figure("A one-file fix, less its test runs", seconds, "under", 1, "s")
+
+
+def verification():
+    """The dearest layout: the whole suite is one file, and the new test is added to it."""
+    new_test = NEW_TEST.partition("\n")[2]
+    replies = (write("tests/test_shop.py", SLOW_TESTS + new_test), FIX_BUG, OPEN)
+    with open_harness("coder", files=FILES | {"tests/test_shop.py": SLOW_TESTS}) as harness:
+        harness.model.respond(lambda request: replies[request.turn])
+        suite = detail_of(harness.fix(harness.new_issue()))["tests"][0]["seconds"]
+        issue, started = harness.new_issue(), time.perf_counter()
+        harness.fix(issue)
+        seconds = time.perf_counter() - started
+    measure = "A clean fix with a 30 s suite and the base cached, in suite runs"
+    yield Figure(measure, seconds / suite, "at most", 1.5, basis=f"{seconds:.0f} s / {suite:.0f} s")
 
 
 def _own_seconds(harness):

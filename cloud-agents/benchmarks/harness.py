@@ -41,7 +41,7 @@ def clean_environment():
 
 
 @contextmanager
-def open_harness(agent_id, **env):
+def open_harness(agent_id, files=FILES, **env):
     with (
         TemporaryDirectory() as folder,
         GitHubStandIn(folder) as github,
@@ -50,7 +50,7 @@ def open_harness(agent_id, **env):
     ):
         model.respond(lambda request: FIX[request.turn] if agent_id == "coder" else proposal())
         try:
-            yield Harness(server, github, model)
+            yield Harness(server, github, model, files)
         except Exception as error:
             error.add_note(f"The server's log ends:\n{server.log()[-3000:]}")
             raise
@@ -62,10 +62,10 @@ def baseline_process(*args):
 
 
 class Harness:
-    def __init__(self, server, github, model):
+    def __init__(self, server, github, model, files):
         self.server, self.github, self.model = server, github, model
         self.revka = Revka(server.url)
-        self.repo = github.add_repo(REPO, FILES)
+        self.repo = github.add_repo(REPO, files)
         self._serial = itertools.count()
 
     def new_issue(self):

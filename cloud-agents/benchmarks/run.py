@@ -39,6 +39,7 @@ BENCHMARKS = {
     "cache": repository_size.same_base,
     "files": repository_size.many_files,
     "history": repository_size.long_history,
+    "verify": costs.verification,
     "memory": memory.growth,
     "start": startup.first_card,
     "help": startup.help_text,

@@ -151,7 +151,7 @@ async def test_names_that_differ_on_every_run_are_not_lost_tests(github, model, 
     assert task.result["test_status"] == ("failed" if drops_one else "passed")
 
 
-async def test_a_renamed_test_counts_as_removed(github, model, project):
+async def test_a_test_that_is_overwritten_with_another_counts_as_removed(github, model, project):
     shop = Shop(github, project)
     model.script(together(write("tests/test_shop.py", NEW_TEST), FIX_BUG, OPEN))
 

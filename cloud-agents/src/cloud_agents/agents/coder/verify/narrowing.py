@@ -116,6 +116,7 @@ def _names(source: Source, imports: list["Node"]) -> list[set[str]]:
     return [{text(n) for n in each if n.is_named and text(n) != "require"} for each in leaves]
 
 
-def _code_without(source: Source, nodes: list["Node"]) -> list[str]:
+def _code_without(source: Source, nodes: list["Node"]) -> list[tuple[str, int]]:
+    """Each token has its column, since indentation may be code."""
     inside = {leaf for node in nodes for leaf in source.leaves_in(*node.byte_range)}
-    return [text(leaf) for leaf in source.leaves if leaf not in inside]
+    return [(text(leaf), leaf.start_point[1]) for leaf in source.leaves if leaf not in inside]

@@ -10,10 +10,7 @@ from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.agents.coder.verify import assertions, inspection, planting, proof, regressions
 from cloud_agents.agents.coder.verify.candidates import Candidates, find_candidates
 from cloud_agents.agents.coder.verify.change import Change, paths, read_change
-from cloud_agents.agents.coder.verify.declarations import (
-    read_declarations,
-    reason_for,
-)
+from cloud_agents.agents.coder.verify.declarations import read_declarations, reason_for
 from cloud_agents.agents.coder.verify.harness import scripts_run_by
 from cloud_agents.agents.coder.verify.mutation import Finding
 from cloud_agents.agents.coder.verify.narrowing import edited_functions
