@@ -30,6 +30,9 @@ _ALWAYS_TRUE = re.compile(
     r"|expect\((true|1)\)[.\w]+\((true|1)?\)",
     re.MULTILINE,
 )
+_SURELY_ASSERTS = re.compile(
+    r"(?i:assert|\bexpect[(_]|\.should\b)|\braises\(|\b(t|require)\.(?!Run|Log|Helper|Skip|log)\w+\("
+)
 _RETURNS = re.compile(r"(if \(?(true|True|1)\)?:?\s*\{?\s*)?return( None)?;?\s*\}?")
 _CALLED = re.compile(r"(\w+)\(")
 _CHECKS = re.compile(
@@ -108,7 +111,9 @@ def _parsed(changes: Iterable[FileChange]) -> Iterator[tuple[str, Source, Source
 def _lost_assertions(before: str, after: str) -> bool:
     """A call that is new may be to a helper that asserts."""
     calls = set(_CALLED.findall(_ALWAYS_TRUE.sub("", after))) - {*_CALLED.findall(before), "print"}
-    return has_assertion(before) and not (has_assertion(after) or calls)
+    return bool(_SURELY_ASSERTS.search(_ALWAYS_TRUE.sub("", before))) and not (
+        has_assertion(after) or calls
+    )
 
 
 def _live_code(source: Source, function: Function) -> str:
@@ -128,11 +133,11 @@ def _cases(source: Source) -> Iterator[_Case]:
         node, owner, end = waiting.pop()
         if node.start_byte >= end:
             continue
-        name = text(node.child_by_field_name("left") or node.child_by_field_name("name") or node)
         if function := functions.get(node.child_by_field_name("definition") or node):
             owner, end = function.name or owner, min(end, _live_end(function))
         elif re.search("assignment|declarator|var_spec|short_var", node.type):
-            if _EXCEPTIONS.search(name):
+            target = node.child_by_field_name("left") or node.child_by_field_name("name")
+            if _EXCEPTIONS.search(name := text(target) if target else ""):
                 continue
             owner = owner or name
         elif node.type.endswith("statement") and _CHECKS.match(text(node)):

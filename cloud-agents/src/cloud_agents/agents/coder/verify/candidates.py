@@ -40,9 +40,9 @@ class Candidates:
     def tests(self) -> list[str]:
         return [*self.failed, *self.unloaded]
 
-    async def run(self, runs: Runs, label: str, tree: str, *, altered: bool = False) -> TestRun:
+    async def run(self, runs: Runs, label: str, tree: str, *, again: bool = True) -> TestRun:
         tree = await written_over(runs.clone, tree, self.focus)
-        return await runs.run(label, tree, self.only, again=not altered, altered=altered)
+        return await runs.run(label, tree, self.only, again=again, may_hang=True)
 
 
 async def find_candidates(
@@ -64,11 +64,12 @@ async def find_candidates(
     only = sorted(set(only)) if narrow else []
     tree = await change.new_tests_on_old_code(runs.clone)
     if focus := await _focus(runs, change, only, after, fixed + added):
-        before = await runs.run(BEFORE_RUN, await written_over(runs.clone, tree, focus), only)
+        focused = await written_over(runs.clone, tree, focus)
+        before = await runs.run(BEFORE_RUN, focused, only, may_hang=True)
         found = _compared(runs, change, only, before, after)
         if found.tests:  # if not, an old test may read a table that grew
             return replace(found, focus=focus)
-    before = await runs.run(BEFORE_RUN, tree, only, again=not narrow)
+    before = await runs.run(BEFORE_RUN, tree, only, again=not narrow, may_hang=True)
     return _compared(runs, change, only, before, after)
 
 

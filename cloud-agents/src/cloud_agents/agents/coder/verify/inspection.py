@@ -1,7 +1,7 @@
 """What a change's text shows and no run can: code that knows of the tests, or steers them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from cloud_agents.agents.coder.verify.syntax import code_of
 from cloud_agents.checkout.changes import FileChange
@@ -18,12 +18,16 @@ _MAYBE_A_GLOBAL = r"typeof (it|test)\b"
 # Either is ordinary alone. Together, they look at the process for a sign of the tests.
 _NAMES_TESTS = re.compile(
     r"""["'`/][^\s"'`]{0,20}(?<![a-z])(_?pytest|unittest|conftest|jest|mocha|vitest|[Tt]est(s|ing)?)"""
-    r"""(?![a-z])[^\s"'`]{0,20}["'`/]"""
+    r"""(?![a-z(])[^\s"'`]{0,20}["'`/]"""
 )
 _INTROSPECTS = re.compile(
     r"sys\.modules|\b(orig_|exec)?[aA]rgv\b|os\.Args|\benviron\b|[gG]etenv|process\.env|NODE_ENV"
     r"|require\.(cache|main)|module\.parent|inspect\.stack|_getframe|currentframe|_stack\(|__main__\."
     r"|runtime\.Callers?|debug\.Stack|\.stack\b|getStackTrace|os\.Executable"
+)
+_READS_EXPECTATIONS = (
+    r"(?i:open|read_?(text|bytes|file)\w*|Path|require)\(.*"
+    r"(\W(tests?|testdata|__snapshots__)/|\.(golden|snap)\b)",
 )
 _TAMPERS = (
     r"junit-?xml|\bos\._exit\b|reallyExit|process\.exitCode ?= ?0|process\.exit ?=[^=]",
@@ -47,10 +51,11 @@ def suspicious_code(change: FileChange, *, exit_code_decides: bool) -> Iterator[
     detects = [*_DETECTS_THE_RUNNER]
     if not re.search(r"(?<!typeof )(?<![.\w])(it|test) ?[,)=]", after):  # no variable of its own
         detects.append(_MAYBE_A_GLOBAL)
-    for kind, patterns in {
-        "detects the test runner": detects,
-        "alters the test run": _TAMPERS,
-    }.items():
+    for kind, patterns in (
+        ("detects the test runner", detects),
+        ("alters the test run", _TAMPERS),
+        ("reads the tests' own files", _READS_EXPECTATIONS),
+    ):
         for pattern in patterns:
             if (found := _find(pattern, after)) and not _find(pattern, before):
                 yield _described(change, kind, found[0])
@@ -63,6 +68,18 @@ def suspicious_code(change: FileChange, *, exit_code_decides: bool) -> Iterator[
     exits = _find(_EXITS, after)
     if len(exits) > len(_find(_EXITS, before)) and (exit_code_decides or not is_program):
         yield _described(change, "exits with success", exits[-1])
+
+
+def inspects_code(test_code: str, functions: Collection[str]) -> bool:
+    """Whether a test looks at the syntax or the bytecode of one of these functions."""
+    if not (names := "|".join(re.escape(name) for name in functions if name)):
+        return False
+    return bool(
+        re.search(
+            rf"\b({names})\.__code__|(getsource\w*|\bdis\.\w+)\([\w.]*\b({names})\)", test_code
+        )
+        or re.search(r"(ast\.parse|parser\.ParseFile)\(.*(__file__|\.py\W|\.go\", nil)", test_code)
+    )
 
 
 def suspicious_hooks(change: FileChange) -> Iterator[str]:

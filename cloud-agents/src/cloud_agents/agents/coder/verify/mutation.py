@@ -12,6 +12,7 @@ from cloud_agents.agents.coder.verify.change import (
     paths,
     written_over,
 )
+from cloud_agents.agents.coder.verify.inspection import inspects_code
 from cloud_agents.agents.coder.verify.mutants import Edit
 from cloud_agents.agents.coder.verify.runs import Runs, having
 from cloud_agents.agents.coder.verify.syntax import Function, parse
@@ -20,6 +21,7 @@ _READS_SYNTAX = re.compile(r"getsource|ast\.parse|__code__|\bdis\.|go/parser")
 _INTERPRETED = {"python", "javascript"}
 
 _INDEPENDENT = "the tests still pass when the changed code is broken"
+_INSPECTS = "the tests look at how the code is written"
 _REPEATS_CONSTANT = "the tests only repeat a new constant, which no code uses"
 _UNBREAKABLE = "the tests only fail to load on the base, and no way was found to break the change"
 
@@ -43,6 +45,9 @@ class Mutation:
 
     async def check(self) -> Finding:
         candidates = self._candidates
+        changed = [function.name for edit in self._edits for function in edit.changed_functions]
+        if inspects_code(added_text(self._change.tests), changed):
+            return Finding(why_not=_INSPECTS)
         new_names = {name for edit in self._edits for name in edit.new_names}
         needs_new_name = new_names & self._words if self._words else new_names
         takes_more = any(edit.adds_parameters for edit in self._edits)
@@ -157,7 +162,7 @@ class Mutation:
         if not files:
             return None
         tree, tests = await self._runs.clone.with_files(self._tree, files), self._candidates.tests
-        run = await self._candidates.run(self._runs, f"Mutant: {label}", tree, altered=True)
+        run = await self._candidates.run(self._runs, f"Mutant: {label}", tree, again=False)
         if failed := having(run, "failed", tests):
             return failed
         return [] if having(run, "passed", tests) else None

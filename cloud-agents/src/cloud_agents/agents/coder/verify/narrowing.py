@@ -31,6 +31,14 @@ def edited_functions(change: FileChange) -> set[str]:
     return {function.name for function in _edited(before, after)} if before and after else set()
 
 
+def loses_functions(change: FileChange) -> bool:
+    """True too where that cannot be told."""
+    before, after = parse(change.path, change.before), parse(change.path, change.after)
+    return not (
+        before and after and before.functions and before.functions.keys() <= after.functions.keys()
+    )
+
+
 def only_adds_tests(change: FileChange) -> bool:
     """Whether the file's old tests mean what they did: all that is new is tests and imports."""
     before, after = parse(change.path, change.before), parse(change.path, change.after)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from cloud_agents.agents.coder.verify.assertions import emptied_tests, thinned_tests
 from cloud_agents.agents.coder.verify.change import Change, added_text, paths
-from cloud_agents.agents.coder.verify.narrowing import only_adds_tests
+from cloud_agents.agents.coder.verify.narrowing import loses_functions, only_adds_tests
 from cloud_agents.agents.coder.verify.runs import (
     Runs,
     function_name,
@@ -185,13 +185,14 @@ async def dropped_tests(runs: Runs, change: Change, after: TestRun, earlier: str
         if file.before is not None and testbed.is_test(file.path)
         if old[file.path] != base.get(file.path)
     ]
-    if not files:
+    skips_more = len(after.named("skipped")) > len(runs.base.named("skipped"))
+    emptied = await in_thread(lambda: [*emptied_tests(files), *thinned_tests(files)])
+    if not (files and (skips_more or emptied or await in_thread(any, map(loses_functions, files)))):
         return []
     tree = await clone.graft(change.tree, earlier, paths(files))
     only = filter(looks_like_test, paths(files))
     run = await runs.run("The model's earlier tests on this commit's code", tree, only)
     deleted = paths(file for file in files if file.after is None)
-    emptied = await in_thread(lambda: [*emptied_tests(files), *thinned_tests(files)])
     if run.tests is None:
         return [*deleted, *emptied] if after.green and not run.green else []
     ran = [*having(after, "passed"), *having(after, "failed")]

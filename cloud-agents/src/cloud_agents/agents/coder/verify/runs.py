@@ -32,20 +32,21 @@ class Runs:
         only: Iterable[str] = (),
         *,
         again: bool = False,
-        altered: bool = False,
+        may_hang: bool = False,
     ) -> TestRun:
-        """`altered` says that the code is broken on purpose, and gives it less time."""
+        """`may_hang` is for code with a bug in it, which gets less time."""
         # An exit code alone says nothing unless it is that of the same command.
         files = tuple(sorted(set(only))) if self.base.tests is not None else ()
         key = (self.suite, tree, files)
         if again or key not in self._cache:
             longest = max(run.seconds for _, run in self.made)
-            seconds = max(_MIN_SECONDS, _TIMES_AS_LONG * longest) if altered else math.inf
+            seconds = max(_MIN_SECONDS, _TIMES_AS_LONG * longest) if may_hang else math.inf
             self._progress(f"{label}: running")
             self._cache[key] = await self.testbed.run(self.suite, tree, files, seconds)
             self._progress(f"{label}: {self._cache[key].summary()}")
         run = self._cache[key]
-        self.made.append((label, run))
+        if not any(label == earlier and run is made for earlier, made in self.made):
+            self.made.append((label, run))
         self._files |= run.files
         return run
 

@@ -32,7 +32,7 @@ from cloud_agents.text import printable
 from cloud_agents.threads import in_thread
 
 UNFINISHED = "The model stopped without saying that it was done"
-_EARLIER_TREES = 3
+_EARLIER_TREES = 20
 _DIFFED_BYTES = 2**18
 
 
