@@ -48,6 +48,7 @@ _NUMERIC_TYPE = re.compile(
     r"((un)?signed |long |short )*(u?int\d*(_t)?|[iuf](\d+|size)|float\d*|double|long|short|byte"
     r"|char|rune|unsigned|s?size_t)"
 )
+_PLAIN_C_TYPE = re.compile(rf"(?:\b(void|bool|{_NUMERIC_TYPE.pattern})|\*)[\s)A-Z_]*$")
 _OTHER_VALUES = {"true": "false", "false": "true", "True": "False", "False": "True"}
 _CONSTANT = re.compile(
     r" ?((export|const|let|var|pub) )*((module\.)?exports\.)?(?P<name>\w+)(:? \w+)? ?= ?"
@@ -186,6 +187,9 @@ def with_other_text(change: FileChange, *, code_before: bool) -> bytes | None:
     missing = [line for line in lines if line.encode() not in own and line.strip()]
     # A backslash would continue a comment in C, and start an escape in Java.
     comments = [f"{mark} {line}".replace("\\u", "u").rstrip("\\ \t") for line in missing]
+    comments = comments or [f"{mark} Unchanged"]
+    if change.path.endswith((".c", ".h")):  # C89 has no line comments
+        comments = [f"/* {re.sub(r'[*](?=/)|(?<=/)[*]', ' ', line[2:])} */" for line in comments]
     if edit := Edit.of(change):  # where a function's own source would show them
         source, block = edit.before if code_before else edit.after, "\n".join(["", *comments, ""])
         functions = (old if code_before else new for old, new in edit.edited_functions)
@@ -195,7 +199,7 @@ def with_other_text(change: FileChange, *, code_before: bool) -> bytes | None:
     if code_before:
         code = with_docstrings_from(change.path, code, other) or code
     ending = b"" if code.endswith(b"\n") else b"\n"
-    return code + ending + "\n".join([*(comments or [f"{mark} Unchanged"]), ""]).encode()
+    return code + ending + "\n".join([*comments, ""]).encode()
 
 
 def with_other_literals(source: Source, nodes: Iterable["Node"]) -> bytes:
@@ -256,6 +260,9 @@ def _at_start(source: Source, function: Function, statement: str) -> list[Replac
     if not text(body).startswith("{"):  # an arrow function's expression
         opening = (body.start_byte, body.start_byte, f"{{ {statement} return (")
         return [opening, (body.end_byte, body.end_byte, "); }")]
+    if source.language in ("c", "cpp"):  # C89 wants declarations at the start of a block
+        start, end = body.byte_range
+        return [(start, start, f"{{ {statement} "), (end, end, " }")]
     is_super = first and first.type == "explicit_constructor_invocation"
     offset = first.end_byte if first and is_super else body.start_byte + 1
     return [(offset, offset, f" {statement}")]
@@ -293,12 +300,18 @@ def _return(language: str, function: Function, empty: bool) -> str | None:
     declarator = node.child_by_field_name("declarator")
     if declarator and declarator.type != "function_declarator":  # a pointer or a reference
         return "return 0" if declarator.type == "pointer_declarator" else None
+    if declarator:  # a macro may stand before the type, or around it
+        head = text(node).partition(text(declarator))[0]
+        if plain := _PLAIN_C_TYPE.search(head):
+            types = [plain[1] or "*"]
     return f"return {', '.join(_value_of(language, name, empty) for name in types)}"
 
 
 def _value_of(language: str, type_name: str, empty: bool) -> str:
     if type_name == "void":
         return ""
+    if type_name == "*":
+        return "0"
     if _NUMERIC_TYPE.fullmatch(type_name):
         return ("0" if empty else "77") + (f" as {type_name}" if language == "rust" else "")
     if type_name in ("bool", "boolean"):

@@ -14,7 +14,7 @@ from cloud_agents.agents.coder.verify.change import (
 )
 from cloud_agents.agents.coder.verify.inspection import inspects_code
 from cloud_agents.agents.coder.verify.mutants import Edit
-from cloud_agents.agents.coder.verify.runs import Runs, having
+from cloud_agents.agents.coder.verify.runs import Runs, having, is_under, outcomes
 from cloud_agents.agents.coder.verify.syntax import Function, parse
 
 _READS_SYNTAX = re.compile(r"getsource|ast\.parse|__code__|\bdis\.|go/parser")
@@ -164,5 +164,11 @@ class Mutation:
         tree, tests = await self._runs.clone.with_files(self._tree, files), self._candidates.tests
         run = await self._candidates.run(self._runs, f"Mutant: {label}", tree, again=False)
         if failed := having(run, "failed", tests):
+            return failed
+        # A program that crashes does not say in which of its tests.
+        crashed = [name for name in having(run, "failed") if name not in outcomes(self._runs.base)]
+        unreported = (test for test in tests if test not in outcomes(run))
+        failed = [test for test in unreported if any(is_under(test, name) for name in crashed)]
+        if failed and not run.load_errors:
             return failed
         return [] if having(run, "passed", tests) else None
