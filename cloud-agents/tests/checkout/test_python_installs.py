@@ -122,3 +122,18 @@ async def test_native_code_is_rebuilt_and_never_left_stale():
         assert (await opening.run({"fast.c": EXTENSION.replace(", 1)", ", 2)")})).named("failed")
         assert not (await opening.run({"fast.c": "not C"})).green
         assert (await opening.run()).green
+
+
+@pytest.mark.slow
+async def test_a_module_that_the_backend_copies_is_never_left_stale():
+    manifest = "[build-system]\nrequires = ['hatchling']\nbuild-backend = 'hatchling.build'\n"
+    manifest += "[project]\nname = 'shop'\nversion = '1'\n"
+    manifest += "[tool.hatch.build.targets.wheel.force-include]\n'lib/shop.py' = 'shop.py'"
+    files = {
+        "pyproject.toml": manifest,
+        "lib/shop.py": "LIMIT = 1",
+        "test_a.py": TEST("import shop; assert shop.LIMIT == 1"),
+    }
+    async with opened(files | UNITTEST) as opening:
+        assert opening.suite.base.green
+        assert (await opening.run({"lib/shop.py": "LIMIT = 2"})).named("failed")

@@ -298,6 +298,10 @@ class Candidates:
         wanted.add_named_lists(package, [*DEV_NAMES, "optional", "extra", "extras"])
         wanted.add_groups(package.workspace, [*TEST_NAMES, *DEV_NAMES, *package.default_groups])
         wanted.add_project(package, chosen([ALL], package.metadata.extras))
+        # Without a [build-system] it is only put on the import path, and has no metadata.
+        module = package.metadata.name.replace("-", "_")
+        if any(join(package.path, top, module) in self._folders for top in (ROOT, "src")):
+            wanted.add_project(package, named=package.tool("uv").get("package") is not False)
         # An old project may need a Python of its time.
         if (newest := package.newest_python or wanted.python.preferred) < wanted.python.preferred:
             wanted.python = wanted.python.model_copy(update={"preferred": newest})

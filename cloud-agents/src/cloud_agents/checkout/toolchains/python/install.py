@@ -55,7 +55,7 @@ class _State(BaseModel):
     backend: Path | None = None
     builds_offline: bool = True
     extensions: list[str] = []
-    """The compiled modules that the build left in the tree, or in the environment."""
+    """The compiled modules and programs that the build left in the tree, or in the environment."""
 
 
 async def install_python(
@@ -125,12 +125,13 @@ async def rebuild(installer: Installer, path: str, wanted: Wanted, changed: Sequ
         if _NATIVE_SOURCE.fullmatch(_file_name(file)) or PurePosixPath(file).stem in compiled
     ]
     manifests = {parent(file) for file in changed if _file_name(file) in BUILD_FILES}
-    if not (native or (state.builds_offline and manifests.intersection(wanted.built))):
+    venv = Venv(installer.dirs, path, state.python)
+    is_stale = native or await in_thread(venv.has_copy_of, changed)
+    if not (is_stale or (state.builds_offline and manifests.intersection(wanted.built))):
         return
     # An optional extension that no longer compiles would leave the old one in place.
     stale = shlex.join(f"./{file}" for file in state.extensions)
     script = f"rm -f -- {stale}\n{_install_command(wanted.built)} --offline --no-build-isolation"
-    venv = Venv(installer.dirs, path, state.python)
     await _with_backend(installer, venv, state.backend, "Building the project", script)
 
 
@@ -157,7 +158,8 @@ async def _first_build(installer: Installer, venv: Venv, wanted: Wanted, state: 
     script = f"""
         {install} --offline --no-build-isolation >/dev/null 2>&1 ||
             {{ {install} && echo {shlex.quote(_BUILT_ONLINE)}; }} || exit
-        find . ../env -name '*.so' -newer "$VIRTUAL_ENV/pyvenv.cfg" -printf '\\nbuilt %p\\n'
+        find . ../env '(' -name '*.so' -o -path '../env/*/bin/*' -type f -size +100k ')' \\
+            -newer "$VIRTUAL_ENV/pyvenv.cfg" -printf '\\nbuilt %p\\n'
     """
     output = await _with_backend(installer, venv, state.backend, "Installing the project", script)
     state.builds_offline = _BUILT_ONLINE not in output

@@ -17,7 +17,8 @@ from cloud_agents.checkout.reports import (
 from cloud_agents.checkout.toolchain import RunContext
 from cloud_agents.sandbox.files import FileRefused, Folder
 
-_PACKAGE = "_cloud_agents_hooks"
+HOOKS_PACKAGE = "_cloud_agents_hooks"
+
 _SITE_PACKAGES = "*/lib/python3*/site-packages"
 # A test has a record for each phase and subtest. The first of these among them is its result.
 _OUTCOMES: tuple[TestOutcome, ...] = ("failed", "passed", "skipped")
@@ -31,10 +32,10 @@ def add_hooks(run: RunContext) -> None:
     found = [(env, path) for path in env.glob(_SITE_PACKAGES)]
     for folder in (".", ".tox", ".nox"):
         found += [(tree, path) for path in (tree / run.recipe.path / folder).glob(_SITE_PACKAGES)]
-    start = f"import {_PACKAGE}; {_PACKAGE}.install({str(run.reports)!a})\n"
+    start = f"import {HOOKS_PACKAGE}; {HOOKS_PACKAGE}.install({str(run.reports)!a})\n"
     for root, path in found:
         with suppress(FileRefused):
-            for name, data in {**_hook_files(), f"{_PACKAGE}.pth": start.encode()}.items():
+            for name, data in {**_hook_files(), f"{HOOKS_PACKAGE}.pth": start.encode()}.items():
                 Folder(root).write(f"{path.relative_to(root)}/{name}", data)
 
 
@@ -76,4 +77,4 @@ def _record(line: bytes) -> tuple[str, str, str] | None:
 @cache
 def _hook_files() -> dict[str, bytes]:
     sources = Path(__file__).with_name("hooks").glob("*.py")
-    return {f"{_PACKAGE}/{path.name}": path.read_bytes() for path in sources}
+    return {f"{HOOKS_PACKAGE}/{path.name}": path.read_bytes() for path in sources}

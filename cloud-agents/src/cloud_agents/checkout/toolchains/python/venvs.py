@@ -14,6 +14,7 @@ from cloud_agents.checkout.run_dirs import RunDirs
 from cloud_agents.checkout.toolchains.python.interpreters import Interpreter
 from cloud_agents.checkout.toolchains.python.package import Metadata, holds
 from cloud_agents.checkout.toolchains.python.requirements import parsed
+from cloud_agents.checkout.toolchains.python.results import HOOKS_PACKAGE
 from cloud_agents.sandbox.files import FileRefused, Folder
 
 
@@ -61,6 +62,18 @@ class Venv:
                 list(self._needed(lines, "")),
                 {extra: list(self._needed(lines, extra)) for extra in extras},
             )
+
+    def has_copy_of(self, paths: Iterable[str]) -> bool:
+        """Even for an editable install, a backend copies some files. Names are all that is left."""
+        site, names, folders = self.dirs.env / self._site_packages, set(), set()
+        for top in _names(self.dirs.env, self._site_packages):
+            if not top.endswith(".dist-info") and top != HOOKS_PACKAGE:
+                names.add(top)
+                for folder, _, files in os.walk(site / top):
+                    names.update(files)
+                    folders.add(Path(folder).name)
+        names.update(_names(self.dirs.env, f"{self._name}/bin"))
+        return any(file.name in names or file.parent.name in folders for file in map(Path, paths))
 
     @property
     def _name(self) -> str:
