@@ -26,9 +26,24 @@ def test_the_options_for_tests_and_those_of_ci_are_turned_on(tmp_path):
 
 
 def test_the_last_try_leaves_out_the_parts_that_tests_do_not_need(tmp_path):
-    lists = 'option(X_EXAMPLES "" ON)\noption(DISABLE_WERROR "" OFF)\nadd_test(a a)'
+    options = ["ENABLE_SSL_TESTS", "ENABLE_X_TESTS", "X_EXAMPLES", "DISABLE_WERROR"]
+    lists = "project(x)\nadd_test(a a)\n" + "".join(f'option({name} "")\n' for name in options)
     (project,) = detected(tmp_path, {"CMakeLists.txt": lists})
-    assert "-DX_EXAMPLES=OFF -DDISABLE_WERROR=ON" in project.recipes[-1].command
+    expected = "build -DENABLE_X_TESTS=ON -DX_EXAMPLES=OFF -DDISABLE_WERROR=ON"
+    assert expected in project.recipes[-1].command
+
+
+def test_a_c_makefile_is_run_whatever_other_builds_and_scripts_lie_beside_it(tmp_path):
+    files = {
+        "Makefile": "test:\n\t$(CC) one.c && ./a.out\nide:\n\tcmake contrib\n",
+        "one.c": "",
+        "contrib/CMakeLists.txt": "",
+        "package.json": '{"repo": "acme/one", "src": ["one.c"]}',
+    }
+    scripts = {"Makefile": files["Makefile"], "one.c": "", "tests/test_a.py": "def test_a(): 0"}
+    (make, _), beside = detected(tmp_path / "a", files), detected(tmp_path / "b", scripts)
+    assert {install.toolchain for install in make.recipes[0].installs} == {"make", "python"}
+    assert {project.toolchain for project in beside} == {"make", "python"}
 
 
 def test_a_failing_test_is_added_to_those_that_unitys_main_runs():

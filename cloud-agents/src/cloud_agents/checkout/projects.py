@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from cloud_agents.checkout.recipe import ROOT, Install, Project, Recipe, RepoFiles, is_inside
 from cloud_agents.checkout.scripts import MAKEFILES
-from cloud_agents.checkout.test_files import looks_like_test
+from cloud_agents.checkout.test_files import is_manifest, looks_like_test
 from cloud_agents.checkout.toolchains import FALLBACK, TOOLCHAINS
+from cloud_agents.checkout.toolchains.native.cmake import CMake
 from cloud_agents.repo_config import CONFIG_FILE, ConfigError, RecipeConfig, RepoConfig, TestsConfig
 from cloud_agents.sandbox.files import FileMissing, Folder
 
@@ -93,10 +94,14 @@ def _detect(files: RepoFiles) -> list[Project]:
             custom_recipe(files, r.path, r.source, RecipeConfig(command=r.command))
             for r in fallback.recipes
         )
-        first = next((p for p in projects if p.path == fallback.path and p.recipes), None)
-        if first:
+        tested = [project for project in projects if project.recipes]
+        compiles = any(install.toolchain == FALLBACK.name for install in recipes[0].installs)
+        if compiles and not any(is_manifest(path) for path in files.paths if "/" not in path):
+            # The tests of its scripts or its bindings do not build a C project.
+            tested = [p for p in tested if (p.toolchain, p.path) == (CMake.name, ROOT)]
+        if first := next((project for project in tested if project.path == fallback.path), None):
             projects[projects.index(first)] = replace(first, recipes=first.recipes + recipes)
-        elif not any(project.recipes for project in projects):
+        elif not tested:
             projects.append(replace(fallback, recipes=recipes))
     return projects
 

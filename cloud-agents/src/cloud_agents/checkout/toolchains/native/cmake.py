@@ -79,8 +79,9 @@ class CMake(Toolchain):
         candidates = [(tests + in_ci, ctest), (tests, ctest)]
         if _CHECK_TARGET.search(code):  # the tests may be left out of the default build
             candidates.append((tests, f"{build} --target check"))
+        basic = [option for option in tests if not _is_for_one_feature(option, top)]
         recipes: dict[str, Recipe] = {}
-        for options, run in [*candidates, (tests + lenient, ctest)]:
+        for options, run in [*candidates, (basic + lenient, ctest)]:
             configure = " ".join(["cmake -S . -B", folder, *dict.fromkeys(options)])
             install = Install(
                 toolchain=self.name, path=path, options={"configure": configure, "folder": folder}
@@ -92,9 +93,7 @@ class CMake(Toolchain):
         yield from recipes.values()
 
     def install_for(self, files: RepoFiles, path: str, script: str) -> Install | None:
-        if files.named(_LISTS) and re.search(r"\b(cmake|ctest)\b", script):
-            return Install(toolchain=self.name, path=path)
-        return None
+        return Install(toolchain=self.name, path=path) if uses_cmake(files, path, script) else None
 
     async def install(self, install: Install, installer: Installer) -> None:
         await find_tools(installer, {"cmake": "cmake", "make": "make", "cc": "build-essential"})
@@ -147,6 +146,20 @@ class CMake(Toolchain):
             start, end = unity.span()
             return beside, f"{source[:start]}{test}{unity[0]} RUN_TEST({name});{source[end:]}"
         return None
+
+
+def uses_cmake(files: RepoFiles, path: str, script: str) -> bool:
+    """A Makefile that builds by itself may still have a target for a CMake build elsewhere."""
+    is_main_build = join(path, _LISTS) in files or not re.search(r"\bmake\b", script)
+    called = r"\b(cmake|ctest)\b" if is_main_build else r"\bctest\b"
+    return bool(files.named(_LISTS) and re.search(called, script))
+
+
+def _is_for_one_feature(option: str, code: str) -> bool:
+    """As ENABLE_SSL_TESTS is, and ENABLE_ACME_TESTS in the project acme is not."""
+    found = re.search(r"(?:BUILD|ENABLE|WITH)_(\w+)_TEST", option, re.IGNORECASE)
+    names = " ".join(["unit", *re.findall(r"(?i)\bproject\s*\(\s*(\S+)", code)]).lower()
+    return bool(found and not all(word in names for word in found[1].lower().split("_")))
 
 
 def _is_cmake(path: str) -> bool:

@@ -8,6 +8,7 @@ from cloud_agents.checkout.recipe import ROOT, Install, Project, Recipe, RepoFil
 from cloud_agents.checkout.reports import Report
 from cloud_agents.checkout.scripts import MAKEFILES, make_target
 from cloud_agents.checkout.toolchain import RunContext, Toolchain
+from cloud_agents.checkout.toolchains.native.cmake import uses_cmake
 from cloud_agents.checkout.toolchains.native.compiler import HEADERS, SOURCES, find_tools
 from cloud_agents.checkout.toolchains.native.results import read_make
 
@@ -35,7 +36,7 @@ class Make(Toolchain):
             yield Project(path=ROOT, toolchain=self.name, recipes=(recipe,))
 
     def install_for(self, files: RepoFiles, path: str, script: str) -> Install | None:
-        if not re.search(r"\bmake\b", script) or re.search(r"\bcmake\b", script):
+        if not re.search(r"\bmake\b", script) or uses_cmake(files, path, script):
             return None
         automake = _uses_automake(files, path)
         nested = (files.text(path, f, name) for f in ("test", "tests") for name in MAKEFILES)

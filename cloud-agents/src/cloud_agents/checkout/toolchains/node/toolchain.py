@@ -32,7 +32,8 @@ class Node(Toolchain):
     def install_for(self, files: RepoFiles, path: str, script: str) -> Install | None:
         root = workspace_around(files, path)
         calls_node = re.search(r"\b(node|npm|npx|pnpm|yarn)\b", script)
-        if root and (calls_node or join(path, MANIFEST) in files):
+        is_for_clib = {"repo", "src"} <= json_object(files.text(path, MANIFEST)).keys()
+        if root and (calls_node or (join(path, MANIFEST) in files and not is_for_clib)):
             options = root.options(ci_jobs(files)).model_copy(update={"complete": True})
             return recipes.install_of(root.path, options)
         return recipes.install_of(path, Options()) if calls_node else None
