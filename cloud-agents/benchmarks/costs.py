@@ -45,10 +45,8 @@ def verification():
     replies = (write("tests/test_shop.py", SLOW_TESTS + new_test), FIX_BUG, OPEN)
     with open_harness("coder", files=FILES | {"tests/test_shop.py": SLOW_TESTS}) as harness:
         harness.model.respond(lambda request: replies[request.turn])
-        suite = detail_of(harness.fix(harness.new_issue()))["tests"][0]["seconds"]
-        issue, started = harness.new_issue(), time.perf_counter()
-        harness.fix(issue)
-        seconds = time.perf_counter() - started
+        _, task = (harness.long_fix(harness.new_issue()) for _ in range(2))
+    seconds, suite = detail_of(task)["seconds"], detail_of(task)["tests"][0]["seconds"]
     measure = "A clean fix with a 30 s suite and the base cached, in suite runs"
     yield Figure(measure, seconds / suite, "at most", 1.5, basis=f"{seconds:.0f} s / {suite:.0f} s")
 

@@ -22,6 +22,7 @@ from standins.model import ModelStandIn
 
 REPO = "acme/shop"
 FIX = (READ, ADD_TEST, FIX_BUG, OPEN)
+PROVEN = {"test_status": "passed", "proof": "fails_before_passes_after", "draft": False}
 FIXED_FILES = {"shop.py": FILES["shop.py"].replace("+", "*"), "tests/test_total.py": NEW_TEST}
 
 
@@ -77,8 +78,12 @@ class Harness:
         return self.repo.add_pull(f"topic-{serial}", files, f"Fix the total ({serial})").number
 
     def fix(self, issue):
-        expected = {"test_status": "passed", "proof": "fails_before_passes_after", "draft": False}
-        return self._run({"issue_number": issue}, expected)
+        return self._run({"issue_number": issue}, PROVEN)
+
+    def long_fix(self, issue):
+        """Polled, since it may outlast a request."""
+        task = self.revka.run({"repo_name": REPO, "issue_number": issue}, timeout=600)
+        return _checked(task, PROVEN)
 
     def review(self, pull, verdict="approved"):
         return self._run({"pr_number": pull}, {"review_status": verdict})
@@ -90,9 +95,13 @@ class Harness:
     def _run(self, payload, expected):
         # One blocking call: polls would add their own load, and their interval to the time.
         task = self.revka.send({"repo_name": REPO, **payload}, configuration={"blocking": True})
-        result = result_of(task)
-        assert expected.items() <= result.items(), f"expected {expected}, got {result}"
-        return task
+        return _checked(task, expected)
+
+
+def _checked(task, expected):
+    result = result_of(task)
+    assert expected.items() <= result.items(), f"expected {expected}, got {result}"
+    return task
 
 
 def run_concurrently(width, work, items):
