@@ -43,8 +43,9 @@ def many_files():
         f"lib/part{n // 2500}/group{n // 50}/module{n}.py": "".join(
             f"value_{n}_{line} = compute({line})\n" for line in range(30)
         )
-        for n in range(MANY_FILES - len(FILES))
+        for n in range(MANY_FILES - len(FILES) - 1)
     }
+    files["pytest.ini"] = "[pytest]\ntestpaths = tests\n"
     with local_coder([FILES | files]) as coder:
         coder.fix(1)  # the clone, and the install of pytest
         own, checkouts = [], []

@@ -1,5 +1,6 @@
 """What differs between two trees."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from cloud_agents.checkout.clone import Clone, Entry, Files
@@ -14,8 +15,12 @@ class FileChange:
     after: bytes | None
 
 
-def changed_paths(old: Files, new: Files) -> list[str]:
-    return [] if old is new else sorted({path for path, _ in old.items() ^ new.items()})
+def changed_paths(old: Mapping[str, Hashable], new: Mapping[str, Hashable]) -> list[str]:
+    if old is new:
+        return []
+    if not old:
+        return sorted(new)
+    return sorted({path for path, _ in old.items() ^ new.items()})
 
 
 async def read_changes(clone: Clone, old: Files, new: Files) -> list[FileChange]:

@@ -125,7 +125,7 @@ class Clone:
             self._exported[into] = Path(index["GIT_INDEX_FILE"])
         else:
             index = self._environment(await self._index(tree), into)
-            own = joined(filter(files.__contains__, paths) if submodules else paths)
+            own = joined(filter(files.__contains__, paths))
             await Git(into).run("checkout-index", "--force", "-z", "--stdin", stdin=own, env=index)
         written = (files if paths is None else paths) if self.lfs.pointers else ()
         large = {path: files[path] for path in written if path in files and files[path].in_lfs}
@@ -325,7 +325,7 @@ class Clone:
 
 def joined(paths: Iterable[str]) -> bytes:
     """As git reads a list with `-z`."""
-    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+    return os.fsencode("\0".join([*paths, ""]))
 
 
 def split(output: bytes) -> list[str]:

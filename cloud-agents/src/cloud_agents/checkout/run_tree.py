@@ -3,10 +3,12 @@
 One copy serves all of a task's runs. Before each, only what differs is written again.
 """
 
+import asyncio
 import os
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from cloud_agents.checkout.artifacts import Artifacts
@@ -14,7 +16,7 @@ from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.checkout.clone import ATTRIBUTES, SUBMODULE_MODE, Clone, Entry, Files
 from cloud_agents.checkout.environment import Environment
 from cloud_agents.checkout.run_dirs import KEPT, RunDirs
-from cloud_agents.checkout.watcher import Watcher
+from cloud_agents.checkout.watcher import Activity, Watcher
 from cloud_agents.sandbox.folders import make_readable, remove_tree
 from cloud_agents.threads import in_thread
 
@@ -22,6 +24,17 @@ _TREE = "repo/"
 _MILLISECOND = 1_000_000
 
 _Origins = dict[str, Entry | Artifacts]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    files: _Origins
+    """Where each should come from."""
+    folders: set[str]
+    changed: list[str]
+    """The paths that differ from the base."""
+    different: set[str]
+    """Those that differ from the last reset."""
 
 
 class RunTree:
@@ -37,13 +50,15 @@ class RunTree:
     async def reset(self, tree: str, artifacts: Artifacts | None = None) -> None:
         """Build tools go by times: the base's files are oldest, then artifacts, then changes."""
         base, files = await self._clone.checked_out(self._base), await self._clone.checked_out(tree)
-        changed = [_TREE + path for path in await in_thread(changed_paths, base, files)]
-        wanted, folders = await in_thread(self._remove_unwanted, files, changed, artifacts)
-        missing = sorted(wanted.keys() - self._written.keys())
+        async with asyncio.TaskGroup() as both:
+            scan = both.create_task(in_thread(self._scan))
+            plan = both.create_task(in_thread(self._plan, base, files, artifacts))
+        missing = await in_thread(self._remove_unwanted, plan.result(), scan.result())
+        wanted = plan.result().files
         tracked = [path[len(_TREE) :] for path in missing if isinstance(wanted[path], Entry)]
         await self._clone.export(tree, self.dirs.tree, tracked)
         await self._clone.add_git(self.dirs.tree, self._base, staged=tree)
-        await in_thread(self._finish, wanted, folders, missing, changed)
+        await in_thread(self._finish, plan.result(), missing)
 
     def save_artifacts(self, environment: Environment, into: Path) -> None:
         """Move out all that was created or changed since the last reset."""
@@ -59,20 +74,23 @@ class RunTree:
         made = {path: known for path, known in files.items() if not known or path in stale}
         Artifacts.save(self.dirs, folders, made, environment, into)
 
-    def _remove_unwanted(
-        self, files: Files, changed: list[str], artifacts: Artifacts | None
-    ) -> tuple[_Origins, set[str]]:
-        """Returns where each file should come from, and the folders."""
-        converted = self._layout.move_to(files)
-        wanted, folders = self._layout.with_artifacts(artifacts, set(changed))
+    def _scan(self) -> Activity:
         self.dirs.create()
         for folder in self.dirs.all:  # a command may have taken our rights away
             if folder.stat().st_mode & 0o700 != 0o700:
                 folder.chmod(0o755)
-        activity = self._watcher.scan()
-        outdated = {path for path, _ in self._written.items() ^ wanted.items()}
-        outdated = {path for path in outdated | converted if path in self._written}
-        outdated |= activity.stale | (self._folders - folders)
+        return self._watcher.scan()
+
+    def _plan(self, base: Files, files: Files, artifacts: Artifacts | None) -> _Plan:
+        changed = [_TREE + path for path in changed_paths(base, files)]
+        converted = self._layout.move_to(files)
+        wanted, folders = self._layout.with_artifacts(artifacts, set(changed))
+        return _Plan(wanted, folders, changed, {*changed_paths(self._written, wanted), *converted})
+
+    def _remove_unwanted(self, plan: _Plan, activity: Activity) -> list[str]:
+        """Returns the files that must be written. Their folders are there."""
+        outdated = self._written.keys() & plan.different
+        outdated |= activity.stale | (self._folders - plan.folders)
         # What is inside a folder that goes may lie beyond a link by now.
         gone = outdated | activity.extra
         outermost = [self.dirs.root / p for p in gone if p.rpartition("/")[0] not in gone]
@@ -83,22 +101,20 @@ class RunTree:
         for path in outdated:
             self._written.pop(path, None)
         self.dirs.create()
-        for path in sorted(folders - self._folders):
+        for path in sorted(plan.folders - self._folders):
             (self.dirs.root / path).mkdir(exist_ok=True)
-        return wanted, folders
+        return sorted(plan.files.keys() & (plan.different | outdated))
 
-    def _finish(
-        self, wanted: _Origins, folders: set[str], missing: list[str], changed: list[str]
-    ) -> None:
+    def _finish(self, plan: _Plan, missing: list[str]) -> None:
         now = time.time_ns()
         for path in missing:
-            if isinstance(origin := wanted[path], Artifacts):
+            if isinstance(origin := plan.files[path], Artifacts):
                 origin.copy(path, self.dirs, now)
-        for path in filter(wanted.__contains__, changed):
+        for path in filter(plan.files.__contains__, plan.changed):
             later = (now + _MILLISECOND,) * 2
             os.utime(f"{self.dirs.root}/{path}", ns=later, follow_symlinks=False)
-        self._watcher.add(folders - self._folders, missing)
-        self._written, self._folders = wanted, folders
+        self._watcher.add(plan.folders - self._folders, missing)
+        self._written, self._folders = plan.files, plan.folders
 
     def _walk(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """What is worth saving, each folder before what it holds. No link is followed."""

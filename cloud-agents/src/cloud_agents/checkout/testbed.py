@@ -23,7 +23,7 @@ from cloud_agents.checkout.run_dirs import RunDirs
 from cloud_agents.checkout.runner import Runner
 from cloud_agents.checkout.search import Propose, RecipeSearch, Suite, Trial
 from cloud_agents.checkout.shell import Shell
-from cloud_agents.checkout.test_files import TestFiles, changes_test_config, is_manifest
+from cloud_agents.checkout.test_files import TestFiles, changes_test_config
 from cloud_agents.checkout.timings import Timings
 from cloud_agents.checkout.toolchains import TOOLCHAINS
 from cloud_agents.errors import AgentError
@@ -114,7 +114,9 @@ class Testbed:
         suites = self.suites or [await self._without_tests()]
         dirs = await (self._work_tree or _export(self._clone, commit, self._folder))
         paths = await self._clone.files(commit)
-        manifests = await in_thread(lambda: list(filter(is_manifest, paths)))
+        recipes = [*(s.recipe for s in suites), *(r for p in self.projects for r in p.recipes)]
+        used = {TOOLCHAINS[i.toolchain] for recipe in recipes if recipe for i in recipe.installs}
+        manifests = await in_thread(lambda: [p for t in used for p in filter(t.is_manifest, paths)])
         shell = Shell(dirs, self._runner, self.projects, self.suite, manifests)
         for suite in suites:
             await shell.add(suite)

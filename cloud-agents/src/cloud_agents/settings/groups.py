@@ -281,9 +281,9 @@ class SandboxSettings(Group):
     workspace_max_mb: PositiveInt = 4096
     """How much the folders that a command can write may hold."""
     cache_dir: _Folder = ""
-    """Where installed dependencies are kept between tasks. Unset: `~/.cache/cloud-agents`."""
+    """Where clones and installs are kept between tasks. Unset: `~/.cache/cloud-agents`."""
     cache_max_mb: PositiveInt = 4096
-    """Past this size, the dependencies that were used least recently are evicted from the cache."""
+    """Past this size, the entries that were used least recently are evicted from the cache."""
 
     @property
     def shell_token_env(self) -> dict[str, str]:

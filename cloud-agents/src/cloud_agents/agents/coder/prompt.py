@@ -44,9 +44,13 @@ async def first_message(task: PreparedTask) -> str:
 
 def repository_map(paths: Collection[str]) -> str:
     """Each folder on a line with its files, to the greatest depth that fits."""
-    split = [printable(path).split("/") for path in paths]
+    by_folder: dict[str, list[str]] = {}
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        by_folder.setdefault(folder, []).append(name)
+    split = {tuple(filter(None, printable(f).split("/"))): names for f, names in by_folder.items()}
     text = ""
-    for depth in range(1, max(map(len, split), default=0) + 1):
+    for depth in range(1, max(map(len, split), default=-1) + 2):
         deeper = _map_to(depth, split)
         if len(deeper) > _MAP_CHARS:
             return text or clip(deeper, _MAP_CHARS)
@@ -54,12 +58,11 @@ def repository_map(paths: Collection[str]) -> str:
     return text
 
 
-def _map_to(depth: int, paths: list[list[str]]) -> str:
+def _map_to(depth: int, by_folder: dict[tuple[str, ...], list[str]]) -> str:
     folders: dict[str, Counter[str]] = {}
-    for parts in paths:
-        *folder, name = parts[:depth]
-        entry = f"{name}/" if len(parts) > depth else name
-        folders.setdefault("/".join(folder) or ".", Counter())[entry] += 1
+    for parts, files in by_folder.items():
+        inside = {f"{parts[depth - 1]}/": len(files)} if len(parts) >= depth else files
+        folders.setdefault("/".join(parts[: depth - 1]) or ".", Counter()).update(inside)
     lines = []
     for folder_name, entries in sorted(folders.items()):
         # Folders first, so that a long list of files cannot push them out.

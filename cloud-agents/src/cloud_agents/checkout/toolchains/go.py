@@ -168,8 +168,8 @@ class Go(Toolchain):
         return Report.joined([*reports, Report(output=_readable(output))])
 
     def is_test_file(self, path: str) -> bool:
-        ignored = re.search(r"(^|/)([._]|(testdata|vendor)/)", path)
-        return path.endswith("_test.go") and not ignored
+        ignored = r"(^|/)([._]|(testdata|vendor)/)"
+        return path.endswith("_test.go") and not re.search(ignored, path)
 
     def is_manifest(self, path: str) -> bool:
         return path.rpartition("/")[2] in _MANIFESTS
