@@ -101,6 +101,19 @@ async def test_a_sha256_repository_is_fixed_with_its_checked_out_submodule(model
     assert len(task.result["head_sha"]) == 64
 
 
+async def test_a_local_repositorys_submodule_must_be_checked_out(model, tmp_path):
+    modules = '[submodule "d"]\npath = data\nurl = ../data\n'
+    folder = make_repo(tmp_path / "shop", PROJECT | {".gitmodules": modules})
+    head = git(make_repo(tmp_path / "data", {"a": "1"}), "rev-parse", "HEAD")
+    git(folder, "update-index", "--add", "--cacheinfo", f"160000,{head},data")
+    git(folder, "commit", "--message=Add data")
+    model.script(together(OPEN))
+
+    await fix_locally(folder)
+
+    assert "it is not checked out: run `git submodule update" in model.requests[0].last
+
+
 async def test_the_token_fetches_the_owners_submodules_and_goes_to_no_other_host(
     github, model, tmp_path
 ):

@@ -15,7 +15,7 @@ from cloud_agents.forge.records import Remote
 from cloud_agents.threads import in_thread
 
 _SCP_STYLE = re.compile(r"(?:[^@/:]+@)?([\w.-]+):(?!//|:)/?(.+)")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
 
 class UrlRefused(AgentError):
@@ -58,10 +58,10 @@ async def source_of(parent: Source, path: str, url: str) -> Source:
     own, wanted = urlsplit(parent.remote.url), resolve_url(base, url)
     if wanted and not url.startswith(("http:", "https:")) and wanted.hostname == own.hostname:
         wanted = wanted._replace(scheme=own.scheme, netloc=own.netloc)
-    plain_hosts = _LOOPBACK if parent.remote.is_local else (own.hostname,)
-    if not wanted or (wanted.scheme == "http" and wanted.hostname not in plain_hosts):
-        advice = ": run `git submodule update --init --recursive`" * parent.remote.is_local
-        raise UrlRefused(f"its URL is not one for HTTPS or SSH{advice}")
+    if parent.remote.is_local and not (wanted and wanted.hostname in _LOOPBACK):
+        raise UrlRefused("it is not checked out: run `git submodule update --init --recursive`")
+    if not wanted or (wanted.scheme == "http" and not _are_one_machine(own, wanted)):
+        raise UrlRefused("its URL is not one for HTTPS or SSH")
     same_host = wanted.netloc == own.netloc.lower()
     name = wanted.path.strip("/").removesuffix(".git")
     if parent.forge and same_host and _owner(name) == _owner(own.path):
@@ -89,6 +89,11 @@ def resolve_url(base: str, url: str) -> SplitResult | None:
     if parts.scheme not in ("http", "https") or not parts.hostname:
         return None
     return SplitResult(parts.scheme, host, posixpath.normpath(parts.path or "/"), "", "")
+
+
+def _are_one_machine(one: SplitResult, other: SplitResult) -> bool:
+    hosts = {one.hostname or "localhost", other.hostname}
+    return len(hosts) == 1 or hosts <= _LOOPBACK
 
 
 def _owner(path: str) -> str:
