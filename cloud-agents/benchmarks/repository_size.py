@@ -25,6 +25,8 @@ from standins.model import ModelStandIn
 MANY_FILES = 50_000
 HISTORY_MB = 500
 ROUNDS = 3
+# On some disks it takes minutes to remove that many files.
+IN_MEMORY = "/dev/shm"
 
 
 def same_base():
@@ -46,7 +48,7 @@ def many_files():
         for n in range(MANY_FILES - len(FILES) - 1)
     }
     files["pytest.ini"] = "[pytest]\ntestpaths = tests\n"
-    with local_coder([FILES | files]) as coder:
+    with local_coder([FILES | files], IN_MEMORY) as coder:
         coder.fix(1)  # the clone, and the install of pytest
         own, checkouts = [], []
         for issue in range(2, 2 + ROUNDS):
@@ -80,8 +82,8 @@ def _ratio(measure, seconds, baseline, target):
 
 
 @contextmanager
-def local_coder(commits):
-    with TemporaryDirectory() as folder, ModelStandIn() as model:
+def local_coder(commits, parent=None):
+    with TemporaryDirectory(dir=parent) as folder, ModelStandIn() as model:
         model.respond(lambda request: FIX[request.turn])
         env = {
             "LOCAL_REPOS": f"{REPO}={folder}/shop.git",
@@ -123,7 +125,7 @@ class LocalCoder:
             "issue_body": "total(5, 3) should be 15.",
         }
         started = time.perf_counter()
-        task = Revka(self.server.url).send(payload, configuration={"blocking": True})
+        task = Revka(self.server.url, timeout=600).send(payload, configuration={"blocking": True})
         seconds = time.perf_counter() - started
         result = result_of(task)
         assert (result["proof"], result["draft"]) == ("fails_before_passes_after", False), result

@@ -107,14 +107,16 @@ class RpcError(Exception):
 class Revka:
     """Any status but 200 raises `httpx.HTTPStatusError`, and an `error` key raises `RpcError`."""
 
-    def __init__(self, url, token=None):
-        self.url = url
+    def __init__(self, url, token=None, timeout=60):
+        self.url, self.timeout = url, timeout
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def post(self, method, params):
         body = {"jsonrpc": "2.0", "id": "r1", "method": method, "params": params}
         # Loopback is plain HTTP, and loading the certificates would take longer than the call.
-        return httpx.post(self.url, json=body, headers=self.headers, timeout=60, verify=False)
+        return httpx.post(
+            self.url, json=body, headers=self.headers, timeout=self.timeout, verify=False
+        )
 
     def rpc(self, method, params):
         reply = self.post(method, params).raise_for_status().json()

@@ -235,3 +235,19 @@ async def test_a_task_cannot_alter_the_cached_clone(github, model, tmp_path):
     assert model.requests[-1].last.splitlines()[0] == "1"
     assert len(github.lfs.requests) == downloads
     assert not list(tmp_path.rglob("planted"))
+
+
+@pytest.mark.slow
+async def test_a_package_gets_its_version_from_the_tag(github, model):
+    files = {
+        "pyproject.toml": "[build-system]\nrequires=['setuptools','setuptools-scm']\n"
+        "[project]\nname='shop'\ndynamic=['version']\n"
+        "[tool.setuptools]\npy-modules=['shop']\n[tool.setuptools_scm]\n",
+        "tests/test_version.py": "from importlib.metadata import version\n\n\n"
+        "def test_version():\n    assert version('shop') == '1.2'\n",
+    }
+    shop = Shop(github, FILES | files)
+    shop.git("tag", "v1.2", "main")
+    model.script(FIX)
+
+    assert outcome(await shop.fix()) == CLEAN
