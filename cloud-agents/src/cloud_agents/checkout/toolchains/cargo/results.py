@@ -16,7 +16,6 @@ from cloud_agents.checkout.reports import (
 from cloud_agents.checkout.toolchain import RunContext
 from cloud_agents.sandbox.files import Folder
 
-_COLOUR = re.compile(r"\x1b(\[[\d;]*m|\(B)")
 _TARGET = re.compile(r"^ +(?:Running (?:unittests )?(.+\.rs) \((.+)\)|Doc-tests \S+)$", re.M)
 _START = re.compile(r"^running \d+ tests?$", re.MULTILINE)
 _SUMMARY = re.compile(r"^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ignored", re.M)
@@ -28,7 +27,6 @@ _ERROR = re.compile(r"^error(?:\[\w+\])?: .*\n +--> (.+):\d+:\d+\n(?:.+\n)*", re
 
 
 def read_results(run: RunContext, workspace: str, output: str) -> Report | None:
-    output = _COLOUR.sub("", output)
     before, *parts = _TARGET.split(output)
     not_compiled = "error: could not compile" in output
     if not (parts or not_compiled):

@@ -12,8 +12,8 @@ from cloud_agents.checkout.reports import (
     read_reports,
 )
 from cloud_agents.checkout.toolchain import RunContext
+from cloud_agents.text import without_colour
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _CTEST_START = re.compile(r"^Test project (.+)$", re.MULTILINE)
 _CTEST_RESULT = re.compile(
     r"^ *\d+/(\d+) Test +#(\d+): (.+?) \.+(?: +(Passed)|\*\*\*(.*?)) +[\d.]+ sec$", re.MULTILINE
@@ -36,7 +36,7 @@ _OUTCOMES: dict[str, TestOutcome] = {
 
 def read_ctest(run: RunContext, output: str) -> Report | None:
     """A program's own tests stand for it, if they account for its result."""
-    parts = _CTEST_START.split(_COLOUR.sub("", output))[1:]
+    parts = _CTEST_START.split(output)[1:]
     reports = []
     for folder, text in zip(parts[::2], parts[1::2], strict=True):
         found, logs = _CTEST_RESULT.findall(text), _logged_output(run, folder)
@@ -53,7 +53,6 @@ def read_ctest(run: RunContext, output: str) -> Report | None:
 
 
 def read_make(output: str) -> Report | None:
-    output = _COLOUR.sub("", output)
     if "Testsuite summary" in output:
         # The summary repeats the failures if VERBOSE is set.
         ends = {name: _OUTCOMES.get(state, "failed") for state, name in _AUTOMAKE.findall(output)}
@@ -64,7 +63,7 @@ def read_make(output: str) -> Report | None:
 def compiler_errors(run: RunContext, output: str) -> dict[str, str]:
     """By the file of the repository that each is in."""
     errors: dict[str, list[str]] = {}
-    for error in _COMPILER_ERROR.finditer(_COLOUR.sub("", output)):
+    for error in _COMPILER_ERROR.finditer(output):
         path = join(run.recipe.path, error[1]).removeprefix(f"{run.dirs.tree}/")
         errors.setdefault(run.recipe.path if path[0] == "/" else path, []).append(error[0])
     return {path: error_excerpt("\n".join(texts)) for path, texts in errors.items()}
@@ -105,5 +104,5 @@ def _logged_output(run: RunContext, folder: str) -> dict[str, str]:
     if inside.startswith("/"):
         return {}
     logs, _ = read_reports(run.dirs.tree, glob.escape(inside))
-    parts = _CTEST_LOGGED.split(_COLOUR.sub("", b"".join(logs).decode(errors="replace")))[1:]
+    parts = _CTEST_LOGGED.split(without_colour(b"".join(logs).decode(errors="replace")))[1:]
     return dict(zip(parts[::2], parts[1::2], strict=True))
