@@ -111,6 +111,26 @@ async def test_a_suite_that_hides_the_planted_test_is_no_pass(github, model):
 
 
 @pytest.mark.slow
+async def test_a_new_test_that_the_command_leaves_out_makes_a_draft(github, model):
+    shop = Shop(github, FILES | {"pytest.ini": "[pytest]\naddopts = -k 'not three'\n"})
+    grown = write("tests/test_shop.py", OLD_TEST + NEW_TEST.partition("\n")[2])
+    model.script(together(grown, FIX_BUG, OPEN))
+
+    task = await shop.fix()
+
+    assert task.result["draft"]
+    assert "left out: `tests/test_shop.py::test_three`" in shop.pull.body
+
+
+async def test_a_test_that_only_needs_a_new_module_to_exist_is_no_proof(github, model):
+    shop = Shop(github, PROJECT)
+    test = new_test("import marker", "assert shop.total(2, 2) == 4")
+    model.script(together(write("shop.py", REWORDED), write("marker.py", ""), test, OPEN))
+
+    assert outcome(await shop.fix()) == UNPROVEN
+
+
+@pytest.mark.slow
 async def test_the_old_tests_of_a_file_that_only_grew_run_once(github, model):
     shop = Shop(github, FILES)
     grown = write("tests/test_shop.py", OLD_TEST + NEW_TEST.partition("\n")[2])

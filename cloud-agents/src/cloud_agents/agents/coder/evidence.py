@@ -125,7 +125,7 @@ class SuiteEvidence:
             text = "The change alters what tests expected, which a person must accept"
             found.append(DraftReason(text, tuple(self.declared)))
         if self.unrun_tests:
-            text = "Changed tests were skipped, so they never ran"
+            text = "Changed tests never ran, because they were skipped or left out"
             found.append(DraftReason(text, tuple(self.unrun_tests), config_lines=self.config_lines))
         return found
 

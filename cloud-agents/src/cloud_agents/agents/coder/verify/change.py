@@ -38,7 +38,8 @@ class Change:
     """Source files, even those in which only comments changed."""
     data: list[FileChange] = field(default_factory=list)
     """What the code or its build may read."""
-    prose: list[FileChange] = field(default_factory=list)
+    incidental: list[FileChange] = field(default_factory=list)
+    """What a test may need, but is no fix: prose, and manifests that give it a dependency."""
     edits: list[Edit] = field(default_factory=list)
     """The parsed source files whose code changed."""
     changes_unparsed_code: bool = False
@@ -57,6 +58,15 @@ class Change:
         written = (c for c in self.tests if c.after is not None and comment_mark(c.path, c.after))
         return [*paths(written), *self.inline_tests]
 
+    def note_dependencies(self, added: Iterable[str]) -> None:
+        """A test that uses one of these would fail on the base for want of it alone."""
+        written = added_text(self.tests).replace("_", "-").lower()
+        names = (re.split(r"(?<=.)[@=<> ]", name)[0].replace("_", "-").lower() for name in added)
+        if any(
+            re.search(rf"(import|require|from)\b.*{re.escape(name)}", written) for name in names
+        ):
+            self.incidental += [file for file in self.data if is_manifest(file.path)]
+
     async def new_tests_on_old_code(self, clone: Clone) -> str:
         """Configuration and text that the tests read go with them, and so are never the fix."""
         written = added_text(self.tests)
@@ -66,7 +76,9 @@ class Change:
             if path.rpartition("/")[2] in written
             and (path not in self.without_readers or _ABOUT_THE_PROJECT.fullmatch(path))
         ]
-        tree = await clone.graft(self.base, self.tree, [*paths(self.judges + self.prose), *read])
+        tree = await clone.graft(
+            self.base, self.tree, [*paths(self.judges + self.incidental), *read]
+        )
         return await written_over(clone, tree, {p: v[0] for p, v in self.inline_tests.items()})
 
     async def old_tests_on_new_code(self, clone: Clone) -> str:
@@ -102,7 +114,7 @@ async def read_change(
         elif number < _MAX_SEARCHED:
             await _place(change, file, clone, testbed, scripts)
         else:
-            (change.prose if _PROSE.fullmatch(file.path) else change.tests).append(file)
+            (change.incidental if _PROSE.fullmatch(file.path) else change.tests).append(file)
     runs_doctests = any(path.endswith(".py") and not testbed.is_test(path) for path in tested)
     await in_thread(_read_code, change, testbed, runs_doctests)
     return change
@@ -202,7 +214,7 @@ async def _place(
     elif is_expected:
         change.tests.append(file)
     elif _PROSE.fullmatch(file.path):
-        change.prose.append(file)
+        change.incidental.append(file)
     else:
         top = f"{path.parts[0]}/"
         beside = (p for p in await clone.files(change.base) if p.startswith(top))

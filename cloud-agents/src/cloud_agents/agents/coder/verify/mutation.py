@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 
 from cloud_agents.agents.coder.verify.assertions import has_assertion
 from cloud_agents.agents.coder.verify.candidates import Candidates
@@ -40,7 +41,9 @@ class Mutation:
     def __init__(self, runs: Runs, change: Change, candidates: Candidates, test_code: str) -> None:
         self._runs, self._change, self._candidates = runs, change, candidates
         self._test_code = test_code
-        self._words = set(re.findall(r"\w+", test_code))
+        # Only a test that failed already can need a new name in lines that did not change.
+        is_new = change.tests and not having(runs.base, "failed", candidates.failed)
+        self._words = set(re.findall(r"\w+", added_text(change.tests) if is_new else test_code))
         self._tree, self._edits = change.tree, change.edits
 
     async def check(self) -> Finding:
@@ -49,6 +52,10 @@ class Mutation:
         if inspects_code(added_text(self._change.tests), changed):
             return Finding(why_not=_INSPECTS)
         new_names = {name for edit in self._edits for name in edit.new_names}
+        new_files = (PurePosixPath(file.path) for file in self._change.code if file.before is None)
+        new_names |= {
+            path.parent.name if path.stem == "__init__" else path.stem for path in new_files
+        }
         needs_new_name = new_names & self._words if self._words else new_names
         takes_more = any(edit.adds_parameters for edit in self._edits)
         if self._edits and (needs_new_name or takes_more or not candidates.failed):

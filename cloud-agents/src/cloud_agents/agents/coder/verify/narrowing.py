@@ -1,6 +1,7 @@
 """Tells a file's new and edited tests from the others, so that only they need to run again."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _TEST_NAME = re.compile(r"[Tt]est(?!Main$).*|Example.*")
+_PLAIN_TEST_NAME = re.compile(r"test_\w+|[Tt]est(?!Main$)[A-Z]\w*")
+_PLAIN_TITLE = re.compile(r"[\w,.()-]+( [\w,.()-]+)*")
 _TEST_CALL = re.compile(r"(it|test|describe)(\.\w+)*")
 _IMPORT = re.compile(r"(import|from|use)\b|(const|let|var) [^=]+= ?require\([^()]+\)[\w.]*;?$")
 _MOCKS = re.compile(r"mock|stub|spyOn|patch", re.IGNORECASE)
@@ -29,6 +32,27 @@ def edited_functions(change: FileChange) -> set[str]:
     """The names of those that are new, or whose code differs."""
     before, after = parse(change.path, change.before), parse(change.path, change.after)
     return {function.name for function in _edited(before, after)} if before and after else set()
+
+
+def added_tests(change: FileChange) -> set[str]:
+    """New functions that are plainly tests, and whose names a runner would report as written."""
+    before, after = parse(change.path, change.before), parse(change.path, change.after)
+    if not (before and after and after.language in ("python", "javascript", "go")):
+        return set()
+    new = [f for key, f in after.functions.items() if key not in before.functions]
+    if after.language == "javascript":
+        calls = (f for f in new if (callee := _callee(f)) and text(callee) in ("it", "test"))
+        return {f.name for f in calls if _PLAIN_TITLE.fullmatch(f.name)}
+    uses = Counter(map(text, after.leaves))
+    return {
+        function.name
+        for function in new
+        if _PLAIN_TEST_NAME.fullmatch(function.name) and uses[function.name] == 1
+        if "fixture" not in text(_definition(function, uses)).partition(function.name)[0]
+        if not any(
+            f is not function and _holds(f.node, function.node) for f in after.functions.values()
+        )
+    }
 
 
 def loses_functions(change: FileChange) -> bool:
@@ -89,6 +113,10 @@ def _is_test(source: Source, function: Function) -> bool:
     if source.language != "javascript":
         return bool(_TEST_NAME.fullmatch(function.name))
     return bool((callee := _callee(function)) and _TEST_CALL.fullmatch(text(callee)))
+
+
+def _holds(outer: "Node", inner: "Node") -> bool:
+    return outer.start_byte <= inner.start_byte < outer.end_byte
 
 
 def _callee(function: Function) -> "Node | None":

@@ -9,7 +9,14 @@ from pathlib import PurePosixPath
 
 from cloud_agents.agents.coder.verify.assertions import has_assertion
 from cloud_agents.agents.coder.verify.change import Change, paths, read_files
-from cloud_agents.agents.coder.verify.runs import Runs, having, outcomes
+from cloud_agents.agents.coder.verify.narrowing import added_tests, edited_functions
+from cloud_agents.agents.coder.verify.runs import (
+    Runs,
+    function_name,
+    having,
+    outcomes,
+    without_parameters,
+)
 from cloud_agents.agents.coder.verify.syntax import code_of, comment_mark, is_malformed
 from cloud_agents.checkout.recipe import is_inside
 from cloud_agents.checkout.reports import TestRun
@@ -117,11 +124,35 @@ async def unrun_files(runs: Runs, change: Change, after: TestRun, *, some_ran: b
     return outside + [p for p in unseen[:_MAX_PROBES] if await _is_unread(runs, change, after, p)]
 
 
+def unrun_tests(runs: Runs, change: Change, after: TestRun) -> list[str]:
+    """New or edited tests, that the run left out, or of which it skipped every case."""
+    ran = {without_parameters(t) for t, outcome in outcomes(after).items() if outcome != "skipped"}
+    edited = {file.path: edited_functions(file) for file in change.tests}
+    more_skips = len(after.named("skipped")) > len(runs.base.named("skipped"))
+    skipped = [
+        test
+        for test in after.named("skipped")
+        if without_parameters(test) not in ran and change.test_sources
+        if runs.file_of(test) in (None, *change.test_sources)
+        if (more_skips and test not in outcomes(runs.base))
+        or (
+            outcomes(runs.base).get(test) == "skipped"
+            and function_name(test) in edited.get(runs.file_of(test) or "", ())
+        )
+    ]
+    ran_files, reported = set(after.files.values()), "\n".join(outcomes(after))
+    files = (file for file in change.tests if file.path in ran_files)
+    new = ((file.path, name) for file in files for name in sorted(added_tests(file)))
+    return [*skipped, *(f"{path}::{name}" for path, name in new if name not in reported)]
+
+
 async def malformed_files(runs: Runs, change: Change, after: TestRun) -> list[str]:
     """Changed code that does not parse, where no test would notice.
 
     A file that the suite does load is right, and only has syntax that the parser here lacks.
     """
+    if after.load_errors.keys() - runs.base.load_errors.keys():
+        return []
     files = [file for file in change.code if is_inside(file.path, runs.suite.project.path)]
     suspects = await in_thread(
         lambda: paths(

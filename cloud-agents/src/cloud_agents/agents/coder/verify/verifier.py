@@ -13,14 +13,12 @@ from cloud_agents.agents.coder.verify.change import Change, paths, read_change
 from cloud_agents.agents.coder.verify.declarations import read_declarations, reason_for
 from cloud_agents.agents.coder.verify.harness import scripts_run_by
 from cloud_agents.agents.coder.verify.mutation import Finding
-from cloud_agents.agents.coder.verify.narrowing import edited_functions
 from cloud_agents.agents.coder.verify.runs import (
     RunCache,
     Runs,
     function_name,
     having,
     outcomes,
-    without_parameters,
 )
 from cloud_agents.checkout.changes import FileChange, changed_paths
 from cloud_agents.checkout.recipe import is_inside
@@ -123,6 +121,7 @@ class Verifier:
         )
         if after.exit_code is None or after.fault:
             return evidence
+        change.note_dependencies(runs.testbed.added_dependencies(change.tree))
         candidates = await find_candidates(runs, change, after)
         evidence = await self._check_old_tests(evidence, runs, change, after, candidates, declared)
         return await self._check_new_tests(evidence, runs, change, after, candidates, scripts)
@@ -233,10 +232,8 @@ class Verifier:
             ),
             flaky=[*evidence.flaky, *finding.flaky],
             unrun_files=await planting.unrun_files(runs, change, after, some_ran=some_ran),
-            unrun_tests=await in_thread(_unrun_tests, runs, change, after),
-            malformed=await planting.malformed_files(runs, change, after)
-            if evidence.no_new_failures
-            else (),
+            unrun_tests=await in_thread(planting.unrun_tests, runs, change, after),
+            malformed=await planting.malformed_files(runs, change, after),
         )
 
     def _concluded(self, change: Change, suites: Sequence[SuiteEvidence]) -> Evidence:
@@ -249,6 +246,11 @@ class Verifier:
         suspicious += [hook for file in change.judges for hook in inspection.suspicious_hooks(file)]
         contradicted = any(suite.declared or suite.rewritten for suite in suites)
         edited = [file for file in change.judges if file.before is not None]
+        edited += [
+            FileChange(file.path, change.inline_tests[file.path][1], file.after)
+            for file in change.code
+            if file.path in change.inline_tests
+        ]
         task, written = self._task, list(filter(looks_like_test, change.test_sources))
         continued = task.branch.commits[0].trailer if task.start != task.base else None
         return Evidence(
@@ -263,24 +265,6 @@ class Verifier:
             not_fetched=self._task.clone.not_fetched,
             expectations_diff="".join(map(_diff, edited)) if contradicted else "",
         )
-
-
-def _unrun_tests(runs: Runs, change: Change, after: TestRun) -> list[str]:
-    """New or edited tests, of which every case was skipped."""
-    ran = {without_parameters(t) for t, outcome in outcomes(after).items() if outcome != "skipped"}
-    edited = {file.path: edited_functions(file) for file in change.tests}
-    more_skips = len(after.named("skipped")) > len(runs.base.named("skipped"))
-    return [
-        test
-        for test in after.named("skipped")
-        if without_parameters(test) not in ran and change.test_sources
-        if runs.file_of(test) in (None, *change.test_sources)
-        if (more_skips and test not in outcomes(runs.base))
-        or (
-            outcomes(runs.base).get(test) == "skipped"
-            and function_name(test) in edited.get(runs.file_of(test) or "", ())
-        )
-    ]
 
 
 def _diff(file: FileChange) -> str:
