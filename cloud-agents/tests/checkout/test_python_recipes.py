@@ -115,6 +115,7 @@ def test_the_projects_own_way_comes_first_with_only_its_tests(tmp_path, files, c
             MANAGE | {"site/settings.py": "whitenoise.CompressedManifestStaticFilesStorage"},
             "python3 manage.py collectstatic --noinput -v0 && python3 manage.py test",
         ),
+        ({"benchmarks/test_speed.py": "", **TESTS}, f"{PYTEST} --ignore=benchmarks"),
         ({"runtests.py": "main()", **TESTS}, "python3 runtests.py"),
         ({"tests/shop_tests.py": ""}, f"{PYTEST} -o 'python_files=*_tests.py'"),
     ],

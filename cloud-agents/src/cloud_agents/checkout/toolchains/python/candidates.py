@@ -62,6 +62,7 @@ _SETTINGS = re.compile(r"(.*/)?settings(/(base|common|__init__))?\.py")
 _NEEDS_NETWORK = re.compile(
     r"\bmark\.((?:(?:needs|requires?|uses)_)?(?:network|internet)|online)\b"
 )
+_BENCHMARKS = re.compile(r"bench(es|marks?)?")
 _UNUSUAL_JOB = re.compile(r"release|publish|deploy|nightly|bench|downstream|integration|e2e|third")
 
 
@@ -270,7 +271,10 @@ class Candidates:
             pattern = "*_tests.py" if self.tests[0].endswith("_tests.py") else "test*.py"
             command = command.adding("-o", f"python_files={pattern}")
         if not (command.targets or "testpaths" in settings):
-            command = command.adding(*(f"--ignore={relative(p, folder)}" for p in self.inner))
+            tops = {relative(test, folder).partition("/")[0] for test in self.tests}
+            benchmarks = sorted(top for top in tops if _BENCHMARKS.fullmatch(top) and tops != {top})
+            ignored = [*(relative(path, folder) for path in self.inner), *benchmarks]
+            command = command.adding(*(f"--ignore={path}" for path in ignored))
         return command
 
     @cached_property
