@@ -126,7 +126,7 @@ async def rebuild(installer: Installer, path: str, wanted: Wanted, changed: Sequ
     ]
     manifests = {parent(file) for file in changed if _file_name(file) in BUILD_FILES}
     venv = Venv(installer.dirs, path, state.python)
-    is_stale = native or await in_thread(venv.has_copy_of, changed)
+    is_stale = bool(native) or await in_thread(venv.has_copy_of, changed)
     if not (is_stale or (state.builds_offline and manifests.intersection(wanted.built))):
         return
     # An optional extension that no longer compiles would leave the old one in place.
