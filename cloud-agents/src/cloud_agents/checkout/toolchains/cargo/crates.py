@@ -117,7 +117,7 @@ def placeholders(manifests: Mapping[str, str], lock: str) -> dict[str, str]:
             other, exact, *_ = [*needed.split(" "), "*"]
             exact = exact if exact == "*" else f"={exact}"
             lines.append(f'd{number} = {{ package = "{other}", version = "{exact}" }}')
-        checksums = {"files": {}, "package": package.get("checksum")}
+        checksums: Table = {"files": {}, "package": package.get("checksum")}
         files[f"{folder}/{MANIFEST}"] = "\n".join(lines)
         files[f"{folder}/.cargo-checksum.json"] = json.dumps(checksums)
         files[f"{folder}/src/lib.rs"] = "#![no_std]\n"

@@ -30,6 +30,7 @@ _UNFINISHED = re.compile(r"forked VM terminated|(error|timeout)[\w ]* in the for
 _HAS_FAILURES = re.compile(r"(?:Please refer to|See) (/.+?) for the individual test results")
 _UNRESOLVED = re.compile(
     r"could not be resolved|Could not (resolve|transfer|find artifact)|Non-resolvable|offline mode"
+    r"|Error resolving version"
 )
 _COORDINATES = re.compile(r"(?<![\w.:-])(?:\w[\w.-]*:){2}(?:jar|pom)(?::\w[\w.+-]*){1,2}(?<!\.)")
 _MISSING = re.compile(
