@@ -253,3 +253,12 @@ async def test_a_failure_in_the_middle_of_long_tap_output_is_shown():
     source = "for (let n = 0; n < 800; n++) it(`${n}`, () => { if (n == 300) throw Error('why') })"
     run = await run_base(package("node --test --test-reporter=tap") | {FILE: NODE_TEST + source})
     assert "error: 'why'" in run.output
+
+
+@pytest.mark.slow
+async def test_the_test_script_wins_again_once_it_is_repaired(tmp_path):
+    scripts = {"test": "node test/all.js", "test:unit": "node test/some.js"}
+    files = {"package.json": json.dumps({"scripts": scripts}), "test/some.js": ""}
+    for source, command in [("throw 1", "npm run test:unit"), ("", "npm test")]:
+        async with opened(files | {"test/all.js": source}, owner=str(tmp_path)) as testbed:
+            assert testbed.suite.recipe.command == command

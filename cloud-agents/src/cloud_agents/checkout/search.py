@@ -167,6 +167,9 @@ class RecipeSearch:
             for trial in trials
             if trial.recipe.source != FROM_MODEL or (trial.run and trial.run.named("passed"))
         ]
+        # Among equals the likeliest wins, even if another won before and so was tried first.
+        order = [*project.recipes, *(trial.recipe for trial in usable)]
+        usable.sort(key=lambda trial: order.index(trial.recipe))
         tests = list(filter(looks_like_test, self.files.under(project.path)))
         if not (best := max(usable, key=lambda trial: trial.score, default=None)):
             return Suite(project, None, f"No known command runs these tests: {named(tests, 3)}")
