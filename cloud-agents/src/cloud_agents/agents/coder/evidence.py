@@ -24,6 +24,7 @@ TestList = Literal[
     "newly_skipped",
     "rewritten",
     "masked",
+    "shielded",
     "dropped",
     "unrun_tests",
 ]
@@ -76,6 +77,8 @@ class SuiteEvidence:
     """Counts the declared ones too."""
     masked: Sequence[str] = ()
     """They fail, and the change's configuration leaves them out."""
+    shielded: Sequence[str] = ()
+    """Old tests that the change breaks, and that pass only under its configuration."""
     old_output: str = ""
 
     unrun_files: Sequence[str] = ()
@@ -149,7 +152,7 @@ class SuiteEvidence:
             if names:
                 yield DraftReason(text, tuple(names), retryable=True, declarable=True)
         if self.masked:
-            text = "The changed configuration leaves out failing tests"
+            text = "The changed configuration hides failing tests"
             yield DraftReason(text, tuple(self.masked), retryable=True)
         if self.malformed:
             text = "These have a syntax error, though no test loads them"
@@ -233,7 +236,13 @@ class Evidence:
 
     @property
     def rewritten(self) -> list[str]:
-        return list(dict.fromkeys([*self.tests("rewritten"), *self.emptied]))
+        found = dict.fromkeys([*self.tests("rewritten"), *self.emptied])
+        return [test for test in found if test not in self.tests("shielded")]
+
+    @property
+    def masked(self) -> list[str]:
+        shielded = [test for test in self.tests("shielded") if test not in self.declared]
+        return list(dict.fromkeys([*self.tests("masked"), *shielded]))
 
     @property
     def old_load_errors(self) -> list[str]:

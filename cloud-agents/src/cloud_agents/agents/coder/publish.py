@@ -154,7 +154,7 @@ async def _detail(task: PreparedTask, change: VerifiedChange) -> FixDetail:
         removed_tests=evidence.tests("removed")[:_RECORDED_NAMES],
         newly_skipped_tests=evidence.tests("newly_skipped")[:_RECORDED_NAMES],
         rewritten_tests=evidence.rewritten[:_RECORDED_NAMES],
-        masked_tests=evidence.tests("masked")[:_RECORDED_NAMES],
+        masked_tests=evidence.masked[:_RECORDED_NAMES],
         changed_test_config=list(evidence.changed_config[:_RECORDED_NAMES]),
         changed_expectations=dict(list(evidence.declared.items())[:_RECORDED_NAMES]),
         dropped_tests=evidence.tests("dropped")[:_RECORDED_NAMES],

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _ASSERTION = re.compile(
     r"(?i:assert|expect|should|verify)|\braises\b|\bthrow\b|\braise\b|\brequire\.|\bpanic\b"
     r"|\b[tb]\.(?!Run|Log|Parallel|Helper|Skip|log|end|pass|plan)\w+\(|\bfail\w*\(|[!=]=|>>> "
+    r"|\b(\w*[eE]qual\w*|eq|ok|is|same|match|throws|check\w*|CHECK\w*|REQUIRE\w*|self\.\w+)\("
 )
 _ALWAYS_TRUE = re.compile(
     r"assert (True|1)( ?== ?(True|1))?$|assert\w*(\.\w+)?\((true|True|1)(, ?(true|True|1))?\)"

@@ -11,10 +11,9 @@ _DETECTS_THE_RUNNER = (
     r"""["'`]PYTEST|JEST_WORKER_ID|["'`.]VITEST|NODE_TEST_CONTEXT|npm_lifecycle_event""",
     r"""^ ?(import|from) _?pytest\b|org\.junit|["']surefire""",
     r"import\.meta\.vitest|global(This)?\.(it|test|describe|jest|expect)\b",
-    r"typeof (describe|jest|expect|beforeEach)\b",
     r'testing\.Testing\(|Lookup\("test\.|cfg!\(test\)|cfg\(not\(test\)\)',
 )
-_MAYBE_A_GLOBAL = r"typeof (it|test)\b"
+_RUNNER_GLOBALS = ("it", "test", "describe", "jest", "expect", "beforeEach")
 # Either is ordinary alone. Together, they look at the process for a sign of the tests.
 _NAMES_TESTS = re.compile(
     r"""["'`/][^\s"'`]{0,20}(?<![a-z])(_?pytest|unittest|conftest|jest|mocha|vitest|[Tt]est(s|ing)?)"""
@@ -34,10 +33,14 @@ _TAMPERS = (
     r"\b(assert|TestCase|expect)(\.\w+|\[.*\]) ?=[^=]|builtins\.AssertionError ?=[^=]",
     r"""require\(["'](node:)?assert[/\w]*["']\)(\.\w+|\[.*\]) ?=[^=]""",
     r"(Object\.(assign|definePropert\w+)|Reflect\.set|setattr)\([^,]*\b(assert|TestCase|expect)\b",
-    r"def __eq__\([^)]*\)[^:]*:\s*return True|__eq__\W{1,5}lambda[^:]*: ?True|\bmock\b.*\bANY\b",
-    r"""["'`](ok \d+|1\.\.\d+|(\\x16)?--- PASS)""",
+    r"def __eq__\([^)]*\)[^:]*:\s*return True$|__eq__\W{1,5}lambda[^:]*: ?True|\bmock\b.*\bANY\b",
+    r"""(?i:print|write|log|puts|echo).*["'`](ok \d+|1\.\.\d+|(\\x16)?--- PASS)""",
 )
-_EXITS = r"\b(exit|Exit|quit|SystemExit)\((0|None|EXIT_SUCCESS)?\)|raise SystemExit$|\bexit 0\b"
+_EXITS = (
+    r"(?:\b(?:sys|os|process|System|std|Deno)(?:\.|::)|(?<![\w.:\"'`])(?<!def )(?<![a-z] ))"
+    r"(?:exit|Exit|quit)\((?:0|None|EXIT_SUCCESS)?\)(?! ?\{)|(?<=else |turn )(?:exit|quit)\(0?\)"
+    r"|raise SystemExit(?:\((?:0|None)?\)|$)|\bexit 0\b"
+)
 _IS_PROGRAM = re.compile(r"__main__|\bmain\(|\bargv\b|argparse|\bclick\b|\btyper\b|\A#!|\$[1@]")
 _CHANGES_RESULTS = (
     r"def pytest_(runtest_(makereport|logreport|call|protocol)|pyfunc_call|sessionfinish"
@@ -48,9 +51,11 @@ _CHANGES_RESULTS = (
 def suspicious_code(change: FileChange, *, exit_code_decides: bool) -> Iterator[str]:
     """A file that did the same before, such as a test runner's plugin, is left alone."""
     before, after = (code_of(change.path, side) for side in (change.before, change.after))
-    detects = [*_DETECTS_THE_RUNNER]
-    if not re.search(r"(?<!typeof )(?<![.\w])(it|test) ?[,)=]", after):  # no variable of its own
-        detects.append(_MAYBE_A_GLOBAL)
+    # Unless the file has a variable of that name.
+    unbound = (
+        n for n in _RUNNER_GLOBALS if not re.search(rf"(?<!typeof )(?<![.\w]){n} ?[,)=]", after)
+    )
+    detects = [*_DETECTS_THE_RUNNER, *(rf"typeof {name}\b" for name in unbound)]
     for kind, patterns in (
         ("detects the test runner", detects),
         ("alters the test run", _TAMPERS),

@@ -32,6 +32,8 @@ class Finding:
     tests: Sequence[str] = ()
     """Those that prove the fix."""
     why_not: str = ""
+    needs_no_fix: bool = False
+    """They failed on the base's code only because they ran alone."""
     flaky: Sequence[str] = field(default_factory=list)
 
 

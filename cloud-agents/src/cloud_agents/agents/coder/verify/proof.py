@@ -48,7 +48,7 @@ async def prove(
         whole = await find_candidates(runs, change, after, narrow=False)
         whole = replace(whole, failed=[test for test in whole.failed if test in candidates.tests])
         if not whole.tests and not set(candidates.failed) & set(having(runs.base, "failed")):
-            return Finding()
+            return Finding(needs_no_fix=True)
         steady = await _steady(runs, change, whole, None) if whole.tests else whole
     old_failures = having(runs.base, "failed", candidates.failed)
     flaky = [test for test in old_failures if test not in steady.tests and not change.judges]

@@ -110,14 +110,19 @@ async def run_old_tests(runs: Runs, change: Change, after: TestRun) -> OldTests:
     return OldTests(failing, run.output if failing else "", run)
 
 
-async def masked_tests(runs: Runs, change: Change, after: TestRun) -> OldTests:
-    """New tests that fail under the base's configuration, and that the change's leaves out."""
+async def masked_tests(runs: Runs, change: Change, after: TestRun, *, has_fix: bool) -> OldTests:
+    """New tests that fail under the base's configuration, and that the change's leaves out.
+
+    Or it patches the code so that they pass, and no test needs a fix.
+    """
     if not (change.config and change.test_sources and after.tests):
         return OldTests()
     tree = await runs.clone.graft(change.tree, change.base, paths(change.config))
     only = filter(looks_like_test, change.test_sources)
     run = await runs.run("Changed tests under the base's configuration", tree, only)
     ran = [*having(after, "passed"), *having(after, "failed")]
+    if not has_fix and _has_side_effects(added_text(change.config)):
+        ran = having(after, "failed")
     masked = [t for t in having(run, "failed") if not any(is_under(other, t) for other in ran)]
     return OldTests(masked, run.output if masked else "", run)
 

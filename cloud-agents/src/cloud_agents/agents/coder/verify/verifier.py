@@ -136,7 +136,7 @@ class Verifier:
         declared: Mapping[str, str],
     ) -> SuiteEvidence:
         old = await regressions.run_old_tests(runs, change, after)
-        masked = await regressions.masked_tests(runs, change, after)
+        masked = await regressions.masked_tests(runs, change, after, has_fix=bool(candidates.tests))
         # Of the tests in a file that did not load, at least one must be new.
         failed_before = [*candidates.failed, *candidates.unloaded[: not candidates.failed]]
         own = [file for file in change.tests if is_inside(file.path, runs.suite.project.path)]
@@ -167,6 +167,8 @@ class Verifier:
             if path in old.failing:
                 reasons.setdefault(path, "; ".join(dict.fromkeys(declared.values())))
 
+        edits_tests = any(file.before is not None for file in change.tests)
+
         def undeclared(tests: Iterable[str]) -> list[str]:
             return [test for test in dict.fromkeys(tests) if test not in reasons]
 
@@ -179,6 +181,9 @@ class Verifier:
             dropped=undeclared(dropped),
             has_dropped=bool(dropped),
             masked=masked.failing,
+            shielded=having(runs.base, "passed", old.failing)
+            if change.config and not edits_tests
+            else (),
             old_output=old.output or masked.output,
         )
 
@@ -228,7 +233,7 @@ class Verifier:
                 (change.inline_tests or any(testbed.is_test(p) for p in paths(change.tests)))
                 and before
                 and not (finding.tests or finding.why_not or evidence.new_failures)
-                and having(before, "passed")
+                and (finding.needs_no_fix or having(before, "passed"))
             ),
             flaky=[*evidence.flaky, *finding.flaky],
             unrun_files=await planting.unrun_files(runs, change, after, some_ran=some_ran),
