@@ -20,6 +20,8 @@ from repos import commit, git, make_repo
 from standins.github import GitHubStandIn
 from standins.model import together
 
+pytestmark = pytest.mark.slow
+
 PROJECT = FILES | QUICK_RUNNER
 FIX = together(ADD_TEST, FIX_BUG, OPEN)
 LFS = {".gitattributes": "*.csv filter=lfs diff=lfs merge=lfs -text\n"}
@@ -237,7 +239,6 @@ async def test_a_task_cannot_alter_the_cached_clone(github, model, tmp_path):
     assert not list(tmp_path.rglob("planted"))
 
 
-@pytest.mark.slow
 async def test_a_package_gets_its_version_from_the_tag(github, model):
     files = {
         "pyproject.toml": "[build-system]\nrequires=['setuptools','setuptools-scm']\n"
