@@ -3,8 +3,10 @@
 import re
 import secrets
 import string
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from cloud_agents.agents.coder.verify.assertions import has_assertion
@@ -98,7 +100,11 @@ async def can_fail(runs: Runs, change: Change, scripts: Sequence[str]) -> bool:
     if any(not run.green for _, run in runs.made):
         return True
     files = await runs.clone.files(change.tree)
-    tests = [path for path in files if runs.testbed.is_test(path) and comment_mark(path)]
+    by_language = defaultdict(list)
+    for path in filter(runs.testbed.is_test, files):
+        if comment_mark(path) and is_inside(path, runs.suite.project.path):
+            by_language[PurePosixPath(path).suffix].append(path)
+    tests = [path for turn in zip_longest(*by_language.values()) for path in turn if path]
     broken = [path for path in (*scripts, *paths(change.code), *tests) if path in files]
     contents = dict.fromkeys(broken[:_MAX_BROKEN_FILES], _FAILS_ANYWHERE)
     tree = await runs.clone.with_files(change.tree, contents)

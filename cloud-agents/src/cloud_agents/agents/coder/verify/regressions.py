@@ -103,9 +103,9 @@ async def run_old_tests(runs: Runs, change: Change, after: TestRun) -> OldTests:
         only = []
     tree = await change.old_tests_on_new_code(runs.clone)
     run = await runs.run("The base's tests on this commit's code", tree, only)
-    if failing := _contradicted(run, after):
+    if failing := _contradicted(runs.base, run, after):
         run = await runs.run("The base's tests on this commit's code, again", tree, again=True)
-        again = _contradicted(run, after)
+        again = _contradicted(runs.base, run, after)
         failing = [test for test in again if test in failing or test in run.load_errors]
     return OldTests(failing, run.output if failing else "", run)
 
@@ -224,10 +224,11 @@ def _has_side_effects(code: str) -> bool:
     return bool(_HAS_SIDE_EFFECTS.search(code)) or not own.issuperset(_ASSIGNS_INTO.findall(code))
 
 
-def _contradicted(old: TestRun, after: TestRun) -> list[str]:
-    failing = having(after, "failed")
+def _contradicted(base: TestRun, old: TestRun, after: TestRun) -> list[str]:
+    # A test that is strictly expected to fail does fail once its bug is fixed.
+    excused = {*having(after, "failed"), *having(after, "passed", base.named("skipped"))}
     broken = [path for path in old.load_errors if path not in after.load_errors]
-    failed = [test for test in having(old, "failed") if test not in failing]
+    failed = [test for test in having(old, "failed") if test not in excused]
     if old.tests is not None and old.exit_code is None:
         broken.append(old.command)
     return [*failed, *broken]
