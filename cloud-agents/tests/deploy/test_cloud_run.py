@@ -59,7 +59,7 @@ def test_a_redeploy_ships_a_fresh_wheel_and_keeps_what_the_operator_set(checkout
     checkout.made(
         *("deploy-coder", PROJECT, "MAX_INSTANCES=4", "FLAGS=--cpu 2 --memory 8Gi"),
         "SETTINGS=ALLOWED_REPOS='acme/*, other/a|b' auth_group_prefix=/teams/",
-        "SECRETS=AUTH_TOKEN=door-key DATABASE_URL=tasks-db:3",
+        "SECRETS=AUTH_TOKEN=caller-key DATABASE_URL=tasks-db:3",
     )
     flags = checkout.project["services"]["coder-agent"]["flags"]
     assert (flags["max-instances"], flags["cpu"], flags["memory"]) == ("4", "2", "8Gi")
@@ -71,7 +71,7 @@ def test_a_redeploy_ships_a_fresh_wheel_and_keeps_what_the_operator_set(checkout
     service = checkout.project["services"]["coder-agent"]
     assert service["secrets"] == {
         "GITHUB_TOKEN": "revka-GITHUB_TOKEN:latest",
-        "AUTH_TOKEN": "door-key:latest",
+        "AUTH_TOKEN": "caller-key:latest",
         "DATABASE_URL": "tasks-db:3",
     }
     assert service["env-vars"]["ALLOWED_REPOS"] == "acme/*, other/a|b"
