@@ -68,7 +68,9 @@ done <<<"$GRADLE_CONFIG_FILES" |
 _FETCH_BUILD = """\
 apply plugin: 'java'
 def wanted = new groovy.json.JsonSlurper().parse(file('wanted.json'))
-wanted.repositories.each { address ->
+// A second entry for the operator's mirror would lack its password.
+def known = repositories.findAll { it.hasProperty('url') }.collect { it.url.toString() - ~'/$' }
+wanted.repositories.findAll { !known.contains(it - ~'/$') }.each { address ->
     repositories.maven { repository ->
         repository.url = address
         if (repository.hasProperty('allowInsecureProtocol')) repository.allowInsecureProtocol = true
