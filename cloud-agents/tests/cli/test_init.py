@@ -65,3 +65,12 @@ def test_tests_that_cannot_start_get_lines_to_complete_and_no_file(tmp_path):
     assert "No known command runs these tests: checks/shop_test.tcl" in shown.out
     assert 'command = "<what runs the tests>"' in shown.out
     assert not (repo / CONFIG).exists()
+
+
+def test_an_edit_to_the_file_is_tried_before_it_is_committed(tmp_path):
+    repo = make_repo(tmp_path / "shop", UNKNOWN | {CONFIG: "[tests]\ncommand = 'no-such-runner'"})
+    (repo / CONFIG).write_text("[tests]\ncommand = 'sh checks/run'")
+    shown = cloud_agents("init", repo)
+    assert shown.code == 0
+    assert "1 passed, 1 failed" in shown.out
+    assert "A fix needs it committed" in shown.err

@@ -1,7 +1,7 @@
 """`cloud-agents init`: finds how to run a repository's tests, and offers to write that down."""
 
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +10,7 @@ import typer
 
 from cloud_agents.agents.coder.recipe_proposal import RecipeProposer
 from cloud_agents.checkout.cache import Cache
+from cloud_agents.checkout.clone import Clone
 from cloud_agents.checkout.contents import ContentFetcher
 from cloud_agents.checkout.mirror import fetch_branches, list_refs, open_clone
 from cloud_agents.checkout.search import Suite
@@ -27,6 +28,7 @@ from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import ModelError
 from cloud_agents.repo_config import CONFIG_FILE, RepoConfig
 from cloud_agents.sandbox.factory import open_sandbox
+from cloud_agents.sandbox.files import FileRefused, Folder
 from cloud_agents.sandbox.folders import temporary_folder
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.skill import TaskContext
@@ -98,11 +100,24 @@ async def _search(
             await contents.fetch(clone, Source(remote), [base])
             for line in clone.not_fetched:
                 progress.line(line)
+            if (edited := await _with_saved_config(clone, base, Path(remote.url))) != base:
+                progress.line(f"Trying {CONFIG_FILE} as it is saved. A fix needs it committed")
             async with open_testbed(
-                sandbox, clone, base, repository.name, context, propose=propose
+                sandbox, clone, edited, repository.name, context, propose=propose
             ) as testbed:
                 suites = [await testbed.suite(project) for project in testbed.projects]
                 return remote, [(suite, testbed.versions(suite)) for suite in suites]
+
+
+async def _with_saved_config(clone: Clone, base: str, folder: Path) -> str:
+    """The commit to test. People edit the file and run `init` again, before they commit it."""
+    with suppress(FileRefused):
+        saved = Folder(folder).read(CONFIG_FILE)
+        (committed,) = await clone.read([(await clone.files(base)).get(CONFIG_FILE)])
+        if saved.splitlines() != (committed or b"").splitlines():
+            tree = await clone.with_files(base, {CONFIG_FILE: saved})
+            return await clone.commit(tree, [base], f"Add {CONFIG_FILE}")
+    return base
 
 
 def _describe(suite: Suite, versions: dict[str, str]) -> FoundProject:
