@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from checkout.testbeds import detected
-from cloud_agents.checkout.projects import read_config
+from cloud_agents.checkout.projects import affected, read_config
 from cloud_agents.checkout.test_files import changes_test_config
 from cloud_agents.checkout.toolchains.python.poetry import poetry_lines
 from cloud_agents.errors import AgentError
@@ -45,6 +45,8 @@ def scratch(tmp_path_factory):
         ({"setup.cfg": "[tool:pytest]", "Makefile": "test:"}, "python"),
         (NPM | {"Makefile": "test:", "vendor/gyp/test_a.py": ""}, "node"),
         ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, None),
+        ({"package.json": '{"scripts": {"test": "eslint . && tsc --noEmit"}}'}, None),
+        ({"package.json": '{"scripts": {"test": "karma start"}}', "a.spec.js": ""}, "node"),
         ({"GNUmakefile": "all:\r\ncheck test: all\r\n"}, "make"),
         ({"Makefile": ".PHONY: test\ntest := 1\ntest-data:\n# test:"}, None),
         (NPM | {CONFIG: "[tests]\ncommand = ''"}, None),
@@ -54,6 +56,20 @@ def scratch(tmp_path_factory):
 def test_the_suite_is_detected(tmp_path, files, runner):
     found = [project.toolchain for project in detected(tmp_path, files) if project.recipes]
     assert found == ([runner] if runner else [])
+
+
+@pytest.mark.parametrize(
+    ("changed", "runners"),
+    [
+        (["shop.py", "CHANGES.rst", "README.md", "docs/use.md"], ["python"]),
+        (["shop.js", ".changeset/red-fox.md"], ["node"]),
+        (["shop.py", "prices.json"], ["node", "python"]),
+        (["CHANGES.rst"], ["node", "python"]),
+    ],
+)
+def test_a_changelog_runs_no_more_projects_than_its_change(tmp_path, changed, runners):
+    projects = detected(tmp_path, NPM | {"tests/test_shop.py": ""})
+    assert sorted(project.toolchain for project in affected(projects, changed)) == runners
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,14 @@ CONFIGURED = "configured"
 UNKNOWN = "unknown"
 """The toolchain of test files that nothing here knows how to run."""
 
+# What a repository says about itself, at its top.
+_NOTES = re.compile(
+    r"(readme|change(s|log)|history|news|release[-_]?notes|authors|contributors|thanks)"
+    r"(\.(md|rst|adoc|txt))?|docs?/.*\.(mdx?|rst|adoc)"
+    r"|(\.changeset|change(s|log)(\.d)?|news(fragments)?)/[^/]+\.(md|rst|txt)",
+    re.IGNORECASE,
+)
+
 
 def read_config(repository: Folder) -> TestsConfig:
     try:
@@ -71,7 +79,11 @@ def affected(projects: Sequence[Project], changed: Iterable[str]) -> list[Projec
     hit: set[Project] = set()
     for path in changed:
         users = [p for p in projects if any(is_inside(path, folder) for folder in p.depends_on)]
-        hit.update(users, _owners(projects, path) or (() if users else projects))
+        owners = _owners(projects, path)
+        if _NOTES.fullmatch(path):  # a changelog's entry adds nothing to the change it describes
+            hit.update(users, (owner for owner in owners if owner.path != ROOT))
+        else:
+            hit.update(users, owners or (() if users else projects))
     waiting = list(hit)
     for project in waiting:
         dependents = [p for p in projects if p not in hit and _depends(p, project)]

@@ -87,8 +87,7 @@ class _Workspace:
     def _recipes(self, package: Package) -> tuple[Recipe, ...]:
         manager = self.options.manager
         found = list(self._test_commands(package))[:2]
-        script = package.scripts.get("test", "")
-        if script and "no test specified" not in script and (not found or package is self.root):
+        if self._script_may_test(package) and (not found or package is self.root):
             found.append((MANIFEST, f"{manager} test", []))
         if not found:
             return ()
@@ -111,6 +110,14 @@ class _Workspace:
             if not options.complete or self._has_more_to_install(package):
                 recipes.setdefault((text, options.complete), recipe)
         return tuple(recipes.values())
+
+    def _script_may_test(self, package: Package) -> bool:
+        """One that only lints, as for the assets of a project in another language, is no suite."""
+        script = package.scripts.get("test", "")
+        if not script or "no test specified" in script:
+            return False
+        steps = self._steps(package, f"{self.options.manager} test")
+        return not all(step.is_check for step in steps) or bool(_tests_in(package))
 
     def _has_more_to_install(self, package: Package) -> bool:
         return bool(self.root.dependencies or package.dependencies) or any(
