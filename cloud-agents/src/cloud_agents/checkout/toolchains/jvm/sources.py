@@ -20,7 +20,8 @@ _IDENTITY = re.compile(r"(?<=[\w;]@)[0-9a-f]{5,8}\b|(?<=\$\$Lambda)[$/][\w/]+")
 # As Maven, kotlinc, javac and groovyc print one, with the indented lines that explain it.
 _COMPILE_ERROR = re.compile(
     r"(?m)^(?:(?:\[ERROR\] |e: )(?:file://)?(/.+?\.(?:java|kt|groovy|scala))"
-    r"|(/.+?\.(?:java(?=:\d+: error)|groovy))):.*(?:\n(?:\[ERROR\] )?(?:  |\t).*)*"
+    # An old Gradle ends no line between a task's name and its output.
+    r"|(?::[\w:-]+)?(/.+?\.(?:java(?=:\d+: error)|groovy))):.*(?:\n(?:\[ERROR\] )?(?:  |\t).*)*"
 )
 _TEST_ANNOTATIONS = {
     "org.junit.jupiter": "org.junit.jupiter.api.Test",
