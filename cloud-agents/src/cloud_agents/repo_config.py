@@ -1,5 +1,6 @@
 """`.cloud-agents.toml`: what a repository tells both agents. It is always read from the base."""
 
+import re
 import tomllib
 from pathlib import PurePosixPath
 from typing import Annotated, TypeVar
@@ -47,6 +48,8 @@ class RecipeConfig(_Table):
     @classmethod
     def _steps(cls, value: object) -> object:
         if isinstance(value, list) and all(isinstance(step, str) for step in value):
+            if any(re.match(r"--?\w", step) for step in value[1:2]) and " " not in value[0]:
+                raise ValueError("a list holds whole commands, not the words of one")
             return "\n".join(value)
         return value
 
@@ -144,6 +147,8 @@ class RepoConfig:
 
 def _reason(problem: ErrorDetails, table: str) -> str:
     shape = ProjectConfig if problem["loc"][1:] and "projects" in problem["loc"] else _TABLES[table]
+    if problem["loc"] == ("projects",) and shape is TestsConfig:
+        return "each project must be a table headed [[tests.projects]], with double brackets"
     return {
         "extra_forbidden": f"not a known key: use {_listed([*shape.model_fields], 'or')}",
         "missing": "is missing",

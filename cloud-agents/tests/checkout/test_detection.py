@@ -77,6 +77,8 @@ def test_a_changelog_runs_no_more_projects_than_its_change(tmp_path, changed, ru
     [
         ("[tests]\ncomand = 'x'", "tests.comand: not a known key"),
         ("[test]\ncommand = 'x'", "`test` at its top"),
+        ("[tests.projects]\npath = 'a'", "with double brackets"),
+        ("[tests]\ncommand = ['pytest', '-q']", "whole commands, not the words of one"),
         ("[[tests]]", "must be one table"),
         ("[tests]\ncommand = make", "not valid TOML.*line 2"),
         ("[tests]\ncommand = 1", "must be text"),
