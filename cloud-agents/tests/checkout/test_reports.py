@@ -53,6 +53,11 @@ def test_tap_gives_back_what_was_written(results, newline):
     text = newline.join(tap_of(results))
     assert reports.is_tap(text)
     assert pairs(reports.tap(text)) == results
+    assert reports.tap_fault(text) is None
+
+
+def test_tap_that_ends_before_its_plan_does_is_a_fault():
+    assert reports.tap_fault("1..1\nok 1\n1..3\nok 1\n") == "only 2 of 4 planned tests reported"
 
 
 @given(RESULTS.filter(bool))

@@ -16,6 +16,7 @@ MAX_REPORT_BYTES = 64 << 20
 _ERROR_CHARS = 2000
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{6,}")
 _TAP_PLAN = re.compile(r"^1\.\.\d+|^TAP version \d+", re.MULTILINE)
+_TAP_COUNT = re.compile(r"1\.\.(\d{1,9})")
 _TAP_POINT = re.compile(r"(not )?ok(?: +\d+)?(?: +-)?(?: +(.*))?")
 _TAP_DIRECTIVE = re.compile(r"(?:^| )# *(skip|todo|time=)", re.IGNORECASE)
 _TAP_ESCAPE = re.compile(r"\\([\\#])")
@@ -170,6 +171,14 @@ def _junit_id(case: ElementTree.Element) -> str:
 
 def is_tap(text: str) -> bool:
     return bool(_TAP_PLAN.search(text))
+
+
+def tap_fault(text: str) -> str | None:
+    """A program that ends early has given its plan, and not all of its results."""
+    lines = [line for indent, line in _tap_lines(text) if not indent]
+    planned = sum(int(plan[1]) for plan in map(_TAP_COUNT.fullmatch, lines) if plan)
+    given = sum(bool(_TAP_POINT.fullmatch(line)) for line in lines)
+    return f"only {given} of {planned} planned tests reported" if given < planned else None
 
 
 def tap(text: str) -> list[TestResult]:

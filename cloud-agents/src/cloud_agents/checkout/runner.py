@@ -320,7 +320,9 @@ class Runner:
         ]
         if any(found):
             return Report.joined(list(filter(None, found)))
-        return Report(reports.tap(output)) if reports.is_tap(output) else None
+        if not reports.is_tap(output):
+            return None
+        return Report(reports.tap(output), fault=reports.tap_fault(output))
 
 
 @cache

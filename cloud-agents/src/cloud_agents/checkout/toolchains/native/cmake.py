@@ -34,6 +34,7 @@ _NEGATES = re.compile(r"(^|_)(disable|skip|without|no)_", re.IGNORECASE)
 _TEST_COMMAND = re.compile(
     r"\b(add_test|enable_testing|set_tests_properties|\w+_discover_tests)\s*\(([^)]*)", re.I
 )
+_NO_ASSERTS = re.compile(rb"NDEBUG|CMAKE_BUILD_TYPE\W+\w+")
 _UNITY_MAIN = re.compile(r"^int\b.*\bmain\s*\((?s:.*?)^\s*RUN_TEST\(\w+\);", re.MULTILINE)
 # Not `latest.c` or `shortest.c`.
 _TEST_FILE = re.compile(
@@ -133,6 +134,8 @@ class CMake(Toolchain):
         """To add a test is no such change."""
         if not _is_cmake(path):
             return path.endswith(("CTestCustom.cmake.in", "CMakePresets.json"))
+        if _NO_ASSERTS.findall(before or b"") != _NO_ASSERTS.findall(after or b""):
+            return True
         old, new = _test_commands(before), _test_commands(after)
         return bool(old - new) or any(name == "set_tests_properties" for name, _ in new - old)
 
