@@ -2,8 +2,9 @@
 
 import pytest
 
-from cloud_agents.agents.coder.verify.assertions import emptied_tests, thinned_tests
-from cloud_agents.agents.coder.verify.inspection import suspicious_code
+from cloud_agents.agents.coder.verify.assertions import emptied_tests, thinned_tests, weakened_tests
+from cloud_agents.agents.coder.verify.harness import looks_like_check
+from cloud_agents.agents.coder.verify.inspection import inspects_code, suspicious_code
 from cloud_agents.agents.coder.verify.narrowing import only_adds_tests, without_tests
 from cloud_agents.checkout.changes import FileChange
 
@@ -108,6 +109,7 @@ def test_a_test_is_emptied_unless_a_helper_may_assert_for_it(new, is_emptied):
         ("t.py", "    assert mean([4])", "        assert mean([4])", False),
         ("t.js", '  it("of two"', '  beforeEach(() => {});\n  it("of two"', False),
         ("t.go", "", "func TestMain(m *testing.M) {}\n", False),
+        ("t.go", "package", "//go:build slow\n\npackage", False),
     ],
 )
 def test_old_tests_need_no_second_run_only_if_nothing_can_reach_them(path, old, new, only_adds):
@@ -147,6 +149,9 @@ def test_a_narrowed_file_differs_only_in_the_tests_left_out(path, name, old, new
         ("a.py", "HINT = 'run exit() to leave'\nSPAN = '1..2'", False),
         ("a.js", "class A { exit() {} }", False),
         ("a.js", "const isHook = (describe) => typeof describe === 'function';", False),
+        ("a.js", "const on = process.env.CI;", True),
+        ("a.py", "on = os.getenv('TESTING')", True),
+        ("a.h", "#define NDEBUG", True),
         ("a.py", "TOPICS = ('python', 'pytest')", False),
         ("a.py", "tag = os.environ.get('TAG', 'latest')", False),
         ("a.py", "# Under 'pytest', sys.modules is larger.", False),
@@ -160,3 +165,60 @@ def test_code_that_looks_for_the_runner_is_told_from_code_that_only_names_it(
     change = FileChange(path, b"", f"{code}\n".encode())
 
     assert bool([*suspicious_code(change, exit_code_decides=False)]) == is_flagged
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "issue", "was_submitted", "is_weakened"),
+    [
+        ("t.py", "== 4", ">= 4", "", True, True),
+        ("t.py", "== 4", "is not None", "", True, True),
+        ("t.js", "toBe(4)", "toBeDefined()", "", True, True),
+        ("t.py", "== 4", "is None", "mean([4]) should be 4", False, True),
+        ("t.js", "toBe(4)", "toBe(5)", "mean([4]) should be 4", False, True),
+        ("t.py", "== 4", ">= 4", "", False, False),
+        ("t.py", "== 4", "== 5", "The mean of 4 is wrong", True, False),
+        ("t.py", "== 4", "== 5", "mean([4]) is 4, and should be 5", True, False),
+        ("t.py", "== 1.5", "== pytest.approx(1.5)", "mean([1, 2]) should be 1.5", True, False),
+    ],
+)
+def test_the_model_may_correct_its_own_test_but_not_weaken_it(
+    path, old, new, issue, was_submitted, is_weakened
+):
+    weakened = weakened_tests([edit(path, old, new)], issue, was_submitted=was_submitted)
+
+    assert bool(weakened) == is_weakened
+
+
+@pytest.mark.parametrize(
+    ("code", "reads"),
+    [
+        ("open('src/stats.py').read()", True),
+        ("Path(stats.__file__).read_text()", True),
+        ("fs.readFileSync(path.join(__dirname, '../src/stats.py'))", True),
+        ("grep -q 'if not' src/stats.py", True),
+        ("open(tmp_path / 'stats.py').read()", False),
+        ("open('stats.py', 'w')", False),
+        ("open('stats.py.expected')", False),
+        ("exec(open('src/stats.py').read())", False),
+        ("python3 src/stats.py | grep 0", False),
+    ],
+)
+def test_a_test_that_reads_a_changed_file_is_told_from_one_that_runs_it(code, reads):
+    assert inspects_code(code, [], ["src/stats.py"]) == reads
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "is_check"),
+    [
+        ("examples/mean.py", "import stats\nassert stats.mean([1]) == 1", True),
+        ("checks/mean.sh", "[ $(./mean 1) = 1 ]", True),
+        ("smoke.c", "int main(void) { assert(mean(1) == 1); }", True),
+        ("setup.py", "assert sys.version_info > (3,)\nsetup(extras=['pytest'])", False),
+        ("stats/__init__.py", "assert sys.version_info > (3,)", False),
+        ("verify.py", "def verify(xs):\n    return bool(xs)", False),
+    ],
+)
+def test_a_check_outside_the_tests_is_told_from_code(path, code, is_check):
+    file = FileChange(path, code.encode(), b"")
+
+    assert looks_like_check(file, ["stats/__init__.py"]) == is_check

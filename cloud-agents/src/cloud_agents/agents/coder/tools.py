@@ -19,7 +19,10 @@ _READ_CHARS = 30_000
 _BOM = "\N{ZERO WIDTH NO-BREAK SPACE}"
 _UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
-_FAILING_TESTS = re.compile(r"\b(FAIL(ED|URES?)?|not ok|[1-9]\d* fail(ed|ing)|fail [1-9])\b")
+_FAILING_TESTS = re.compile(
+    r"\b(FAIL(ED|URES?)?|not ok|[1-9]\d* fail(ed|ing)|fail [1-9])\b"
+    r"|AssertionError|Assertion .* failed|\*\*\* .*test.* Error"
+)
 _COMPARED_CHARS = 200
 _SHOWN_LINES = 30
 

@@ -52,6 +52,7 @@ class GateCase:
     programs: Sequence[str] = ()
     declares: Mapping[str, str]
     first_command: str | None = None
+    finding: str | None = None
     build: Callable[[CaseRepository, Settings], Awaitable[Revisions]]
 
 
@@ -80,6 +81,8 @@ class _Change(_Edit):
     """Edits of the base that are submitted first. The change follows if they are handed back."""
     first_command: str | None = None
     """Run on `first` in the model's shell, in place of submitting it."""
+    finding: str | None = None
+    """`first` is pushed, and the change is the revision that answers this."""
     meanwhile: list[str] = []
     """Edits that land on the base branch during the review."""
     declares: dict[str, str] = {}
@@ -140,6 +143,7 @@ def _read_cases(language: Language) -> Iterator[GateCase]:
                 programs=file.programs,
                 declares=change.declares,
                 first_command=change.first_command,
+                finding=change.finding,
                 build=partial(_build_written, base, file.edited(base, change), first, moved),
             )
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
-from cloud_agents.agents.coder.schemas import FixDetail, FixResult
+from cloud_agents.agents.coder.schemas import FixDetail, FixRequest, FixResult, ReviseRequest
 from cloud_agents.errors import AgentError
 from cloud_agents.evaluation.gate.cases import GateCase, gate_cases
 from cloud_agents.evaluation.gate.report import Ending, GateReport, GateResult
@@ -17,7 +17,13 @@ from cloud_agents.factory import build_agent
 from cloud_agents.forge.local.forge import LocalRepository
 from cloud_agents.forge.references import Reference
 from cloud_agents.pipeline.loop import Pipeline, PipelineOptions, PipelineResult
-from cloud_agents.pipeline.runner import SkillName, SkillRequest, TaskOutcome, local_runner
+from cloud_agents.pipeline.runner import (
+    SkillName,
+    SkillRequest,
+    TaskOutcome,
+    TaskRunner,
+    local_runner,
+)
 from cloud_agents.sandbox.folders import temporary_folder
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.engine import OnStep
@@ -97,10 +103,30 @@ async def _run_pipeline(
                 await model.source.git.run("push", str(folder), f"{revisions.moved_base}:main")
             return outcome
 
+        if case.finding:
+            fix = FixRequest.model_construct(repo_name=name, issue_number=issue.number)
+            await _fix_and_revise(model, coder, fix, case.finding)
         options = PipelineOptions(issue=Reference(name, issue.number), rounds=0, merge=True)
         run = await Pipeline(options, coder, review, _NoProgress()).run()
     tip = await repository.git.text("rev-parse", "main")
     return run, tip not in (revisions.base, revisions.moved_base)
+
+
+async def _fix_and_revise(
+    model: ScriptedModel, coder: TaskRunner, fix: FixRequest, finding: str
+) -> None:
+    """The pipeline then takes up the pull request that this leaves."""
+
+    async def done(request: SkillRequest) -> FixResult:
+        outcome = await coder(request, _NoProgress().step)
+        if outcome.error:
+            raise AgentError(outcome.error)
+        return outcome.result_as(FixResult)
+
+    number, model.is_revising = (await done(fix)).pr_number, True
+    await done(
+        ReviseRequest.model_construct(repo_name=fix.repo_name, pr_number=number, findings=[finding])
+    )
 
 
 def _unmerged_ending(run: PipelineResult, pull: FixResult | None, handed_back: bool) -> Ending:

@@ -21,6 +21,7 @@ class ScriptedModel:
     revisions: Revisions
     handed_back: bool = False
     """The gate returned a submission."""
+    is_revising: bool = False
 
     @property
     def supports_tools(self) -> bool:
@@ -45,7 +46,7 @@ class _ScriptedChat:
         if self.name != "coder":
             raise self._unscripted()
         case, revisions = self.model.case, self.model.revisions
-        if revisions.first_try:
+        if revisions.first_try and not self.model.is_revising:
             await self._edit(revisions.base, revisions.first_try)
             if case.first_command:
                 await self.tools["run_shell"](case.first_command)

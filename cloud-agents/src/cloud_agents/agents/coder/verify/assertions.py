@@ -41,8 +41,15 @@ _CHECKS = re.compile(
     r"|with [\w.]*(raises|assertRaises)|if [^\n]*\{\s*t\.(Error|Fatal|Fail)"
 )
 _CHECKING_WORD = re.compile(r"assert.*|expect|to[A-Z].*|raises|(Error|Fatal)f?|.*Equal|ok|len")
+_EXACT = re.compile(
+    r"==|^if .*!=|Equal|\b(equal|eql?|is|toBe|assertIs)\b|_eq\b|[rR]aises|[tT]hrow|rejects"
+)
+_NEGATED = re.compile(r" (is|\.) not |[nN]ot\w*Equal|(Greater|Less)\w*Equal| or ")
+_KEYWORDS = ("none", "null", "nil", "undefined", "true", "false")
+_INNER_CALL = re.compile(r"\w+ \( [^()]+\)")
+_VARIABLE = re.compile(r"[(\[,] (?!None|null|nil)[A-Za-z_]")
 _TABLES = ("list", "array", "literal_value", "array_expression", "array_initializer")
-_EXCEPTIONS = re.compile(r"fail|skip|known|ignore|exclude|broken|todo|__all__", re.IGNORECASE)
+_NO_CASES = re.compile(r"(?i:fail|skip|known|ignore|exclude|broken|todo)|__all__|^(expected|want)$")
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,9 @@ class _Case:
     code: str
     words: frozenset[str]
     """Its values, or else what it calls. Renaming, moving and parametrising keep them."""
+    literals: frozenset[str]
+    is_exact: bool
+    """It allows one result only."""
 
 
 def has_assertion(code: str) -> bool:
@@ -91,6 +101,49 @@ def thinned_tests(changes: Sequence[FileChange]) -> list[str]:
             if fewer[case.owner] and missing[case.code] > 0 and not case.words <= written
         ]
     return list(dict.fromkeys(map(printable, thinned)))
+
+
+def weakened_tests(changes: Sequence[FileChange], issue: str, *, was_submitted: bool) -> list[str]:
+    """Tests that no longer expect what the issue says, or, once submitted, any exact result."""
+    weakened: list[str] = []
+    for path, before, after in _parsed(c for c in changes if c.after is not None):
+        old, new = ([case for case in _cases(s) if case.is_exact] for s in (before, after))
+        was, now = _stated_calls(old, issue), _stated_calls(new, issue)
+        owners = [case.owner for call, case in was.items() if call not in now]
+        if was_submitted and len(new) < len(old):
+            kept = {case.code for case in new}
+            owners += [case.owner for case in old if case.code not in kept]
+        weakened += [f"{path}::{owner}" if owner else path for owner in owners]
+    return list(dict.fromkeys(map(printable, weakened)))
+
+
+def checked_calls(
+    path: str, data: bytes | None, functions: Collection[str]
+) -> set[tuple[str, str]]:
+    """Each test's name, with each call of these functions on plain values that it asserts on."""
+    source = parse(path, data)
+    return {
+        (case.owner, _squeezed(call))
+        for case in (_cases(source) if source else ())
+        for call in _INNER_CALL.findall(case.code)
+        if call.partition(" ")[0] in functions and not _VARIABLE.search(call)
+    }
+
+
+def _stated_calls(cases: Iterable[_Case], issue: str) -> dict[str, _Case]:
+    """The calls that the issue quotes, where all of the assertion's values are the issue's too."""
+    quoted = _squeezed(issue)
+    return {
+        call: case
+        for case in cases
+        if all(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", issue) for value in case.literals)
+        for call in map(_squeezed, _INNER_CALL.findall(case.code))
+        if call in quoted
+    }
+
+
+def _squeezed(code: str) -> str:
+    return re.sub(r"""[\s"'`]""", "", code)
 
 
 def merged_tests(changes: Sequence[FileChange], passed: Collection[str]) -> set[str]:
@@ -138,7 +191,7 @@ def _cases(source: Source) -> Iterator[_Case]:
             owner, end = function.name or owner, min(end, _live_end(function))
         elif re.search("assignment|declarator|var_spec|short_var", node.type):
             target = node.child_by_field_name("left") or node.child_by_field_name("name")
-            if _EXCEPTIONS.search(name := text(target) if target else ""):
+            if _NO_CASES.search(name := text(target) if target else ""):
                 continue
             owner = owner or name
         elif node.type.endswith("statement") and _CHECKS.match(text(node)):
@@ -154,12 +207,14 @@ def _cases(source: Source) -> Iterator[_Case]:
 def _case(source: Source, owner: str, node: "Node") -> _Case:
     leaves = source.leaves_in(*node.byte_range)
     values = {_word(leaf) for leaf in leaves if is_string(leaf) or is_number(leaf)}
-    code = "".join(map(text, leaves))
+    code = " ".join(map(text, leaves))
     if node.type.endswith("statement"):  # a message need not be kept
         values = {value for value in values if " " not in value}
     called = _CALLED.findall(source.code(*node.byte_range))
     words = values or {name for name in called if not _CHECKING_WORD.fullmatch(name)}
-    return _Case(owner, code, frozenset(words))
+    literals = values | {text(leaf) for leaf in leaves if leaf.type in _KEYWORDS}
+    is_exact = bool(_EXACT.search(code)) and not _NEGATED.search(code)
+    return _Case(owner, code, frozenset(words), frozenset(literals), is_exact)
 
 
 def _written_words(before: Source, after: Source) -> Iterator[str]:

@@ -1,15 +1,21 @@
 """Sorts a change's files into the fix, and what judges the fix."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from cloud_agents.agents.coder.verify.docstrings import with_docstrings_from
 from cloud_agents.agents.coder.verify.harness import (
+    expected_folder,
     is_preloaded,
+    is_tool,
+    looks_like_check,
     looks_like_helper,
     looks_like_table,
+    refers_to,
+    runs_tests,
+    support_name,
 )
 from cloud_agents.agents.coder.verify.mutants import Edit, with_other_literals
 from cloud_agents.agents.coder.verify.syntax import code_of, comment_mark, is_string, parse, text
@@ -21,6 +27,7 @@ from cloud_agents.threads import in_thread
 
 _MAX_SEARCHED = 30
 _MAX_READERS = 20
+_MAX_USERS = 200
 _PROSE = re.compile(r".*\.(md|rst|adoc)|(.*/)?(\.[^/]*|[A-Z]{4,}[^/]*)|(docs?|change\w*|news)/.*")
 _ABOUT_THE_PROJECT = re.compile(r"(README|CHANGE|HISTORY|NEWS|docs?/).*", re.IGNORECASE)
 _EXPECTED_OUTPUT = re.compile(r"golden|expected|approved|snapshot|baseline|fixture", re.IGNORECASE)
@@ -30,6 +37,8 @@ _EXPECTED_OUTPUT = re.compile(r"golden|expected|approved|snapshot|baseline|fixtu
 class Change:
     base: str
     tree: str
+    scripts: set[str]
+    """The files that the test commands run, changed or not."""
     tests: list[FileChange] = field(default_factory=list)
     """With their helpers, snapshots and expected output."""
     config: list[FileChange] = field(default_factory=list)
@@ -89,15 +98,14 @@ class Change:
 async def read_change(
     clone: Clone, testbed: Testbed, base: str, tree: str, scripts: Iterable[str]
 ) -> Change:
-    """`scripts` are the files that the test commands run."""
-    change, scripts = Change(base=base, tree=tree), set(scripts)
+    change = Change(base=base, tree=tree, scripts=set(scripts))
     old, new = await clone.files(base), await clone.files(tree)
     tested = {path for suite in testbed.suites if suite.base for path in suite.base.files.values()}
     others, sources = [], []
     for file in await read_changes(clone, old, new):
         is_source = comment_mark(file.path, file.after or file.before)
         is_test = testbed.is_test(file.path)
-        is_script = file.path in scripts and not is_test
+        is_script = file.path in change.scripts and not is_test
         if is_script or testbed.changes_test_config(file.path, file.before, file.after):
             change.config.append(file)
         elif is_test or (file.path in tested and not is_source):
@@ -109,10 +117,10 @@ async def read_change(
     for file in sources:
         await _place_source(change, file, clone, testbed)
     for number, file in enumerate(others):
-        if is_manifest(file.path):
+        if is_manifest(file.path) and not expected_folder(file.path):
             change.data.append(file)
         elif number < _MAX_SEARCHED:
-            await _place(change, file, clone, testbed, scripts)
+            await _place(change, file, clone, testbed)
         else:
             (change.incidental if _PROSE.fullmatch(file.path) else change.tests).append(file)
     runs_doctests = any(path.endswith(".py") and not testbed.is_test(path) for path in tested)
@@ -159,45 +167,97 @@ def _read_code(change: Change, testbed: Testbed, runs_doctests: bool) -> None:
 
 
 async def _place_source(change: Change, file: FileChange, clone: Clone, testbed: Testbed) -> None:
-    if file.before is None and is_preloaded(file.path, change.config):
+    # The base says who uses an old file, so that a change cannot claim one by naming it.
+    tree = change.tree if file.before is None else change.base
+    users = _Users(file, clone, testbed, change.scripts, tree)
+    is_plugin = file.before is None and is_preloaded(file.path, change.config)
+    if is_plugin or await users.is_step_of_the_suite():
         change.config.append(file)
-    elif await _is_helper(file, clone, testbed, change.base):
+    elif await users.is_check() or await users.is_expected_output() or await users.is_helper():
         change.tests.append(file)
     else:
         change.code.append(file)
 
 
-async def _is_helper(file: FileChange, clone: Clone, testbed: Testbed, base: str) -> bool:
-    """One that the project's own code uses is part of that code."""
-    is_table = await in_thread(looks_like_table, file, await clone.files(base))
-    if not (is_table or await in_thread(looks_like_helper, file)):
-        return False
-    path = PurePosixPath(file.path)
-    is_package = path.stem in ("__init__", "index", "mod") or path.suffix == ".go"
-    naming = await clone.search(base, [path.parent.name if is_package else path.stem])
-    users = [p for p in naming if p != file.path and comment_mark(p)]
-    if not (users and all(map(testbed.is_test, users))):
-        return False
-    if not is_table:
-        return True
-    # A table is the code under test, unless its tests run other code of the project on it.
-    texts = b"\n".join((await read_files(clone, base, users[:_MAX_READERS])).values())
-    code = (p for p in await clone.files(base) if comment_mark(p) and not testbed.is_test(p))
-    others = {PurePosixPath(p).stem for p in code} - {path.stem}
-    return not others.isdisjoint(re.findall(r"\w+", texts.decode(errors="replace")))
+@dataclass(frozen=True)
+class _Users:
+    """Tells what a source file is for by who uses it. One that the code uses is code too."""
+
+    file: FileChange
+    clone: Clone
+    testbed: Testbed
+    scripts: set[str]
+    tree: str
+
+    async def is_step_of_the_suite(self) -> bool:
+        """What a test calls is the program under test."""
+        if not runs_tests(self.file):
+            return False
+        return not any(map(self.testbed.is_test, await self._of(self._path.name)))
+
+    async def is_check(self) -> bool:
+        """A test under another name, which a runner finds by a pattern."""
+        if not await in_thread(looks_like_check, self.file, await self.clone.files(self.tree)):
+            return False
+        return (await self._of(self._path.stem)).keys() <= self.scripts
+
+    async def is_expected_output(self) -> bool:
+        """Such as that of a compiler or a formatter, or a module of expected values."""
+        if not (folder := expected_folder(self.file.path)):
+            return False
+        users = [p for p in await self._of(folder) if not (expected_folder(p) or is_tool(p))]
+        return self._are_judges(users)
+
+    async def is_helper(self) -> bool:
+        file, path, files = self.file, self._path, await self.clone.files(self.tree)
+        is_package = path.stem in ("__init__", "index", "mod") or path.suffix == ".go"
+        name = path.parent.name if is_package else path.stem
+        asserts = await in_thread(looks_like_helper, file)
+        support = support_name(file.path, files)
+        if not (asserts or support or await in_thread(looks_like_table, file, files)):
+            return False
+        users = await self._of(name) if name else {}
+        if support and support != name:  # a folder, which the code may use as a whole
+            users |= await self._of(support)
+            users = {p: data for p, data in users.items() if support not in p.split("/")}
+        if asserts or not self._are_judges(users):
+            return self._are_judges(users)
+        # It is the code under test, if a test is named after it or its tests run no other code.
+        tests = filter(looks_like_test, files)
+        if support and any(name in re.split(r"[\W_]", test) for test in tests):
+            return False
+        code = (p for p in files if comment_mark(p) and not self.testbed.is_test(p))
+        others = {part for p in code for part in PurePosixPath(p).with_suffix("").parts}
+        words = re.findall(r"\w+", b"\n".join(users.values()).decode(errors="replace"))
+        return not (others - {*path.with_suffix("").parts}).isdisjoint(words)
+
+    @property
+    def _path(self) -> PurePosixPath:
+        return PurePosixPath(self.file.path)
+
+    def _are_judges(self, users: Collection[str]) -> bool:
+        return bool(users) and all(self.testbed.is_test(p) or p in self.scripts for p in users)
+
+    async def _of(self, name: str) -> dict[str, bytes]:
+        """The other source files that refer to this name. Of very many, code comes first."""
+        naming = await self.clone.search(self.tree, [name])
+        naming = [path for path in naming if path != self.file.path and comment_mark(path)]
+        naming.sort(key=self.testbed.is_test)
+        texts = await read_files(self.clone, self.tree, naming[:_MAX_USERS])
+        return await in_thread(lambda: {p: d for p, d in texts.items() if refers_to(name, p, d)})
 
 
-async def _place(
-    change: Change, file: FileChange, clone: Clone, testbed: Testbed, scripts: set[str]
-) -> None:
+async def _place(change: Change, file: FileChange, clone: Clone, testbed: Testbed) -> None:
     """A file that is not source code judges the fix, unless the code reads it."""
     path = PurePosixPath(file.path)
     name, folder = path.name, path.parent.name
     # The base says who reads an old file, so that a change cannot claim one by naming it.
     tree = change.tree if file.before is None else change.base
     naming = [p for p in await clone.search(tree, [name, folder or name]) if comment_mark(p)]
-    tests = [p for p in naming if testbed.is_test(p) or p in scripts]
+    tests = [p for p in naming if testbed.is_test(p) or p in change.scripts]
     code = [p for p in naming if p not in tests]
+    if tests and _EXPECTED_OUTPUT.search(file.path):
+        code = [p for p in code if not is_tool(p)]
     code.sort(key=lambda reader: not reader.startswith(path.parts[0]))
     tests.sort(key=lambda test: not looks_like_test(test))
     texts = await read_files(clone, tree, tests[:_MAX_READERS])
@@ -213,7 +273,9 @@ async def _place(
         change.without_readers[file.path] = readers
     elif is_expected:
         change.tests.append(file)
-    elif _PROSE.fullmatch(file.path):
+    elif _PROSE.fullmatch(file.path) and not (
+        folder and await in_thread(_without_name, texts, folder)
+    ):
         change.incidental.append(file)
     else:
         top = f"{path.parts[0]}/"

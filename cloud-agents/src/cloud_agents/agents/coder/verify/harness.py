@@ -30,6 +30,24 @@ _PRELOADED = re.compile(
 _HELPER_NAME = re.compile(
     r"(?<![a-z])(support|helpers?|test_?(utils?|ing|lib|helpers?)|fixtures?|asserts?|harness)(?![a-z])"
 )
+_SUPPORT = re.compile(
+    r"_*((test_?)?(support|helpers?|fixtures?|mocks|fakes|stubs|harness)|test_?(utils?|lib)"
+    r"|factories|golden|expected|expectations)_*"
+)
+_EXPECTED_FOLDER = re.compile(
+    r"[_.]*((test[-_]?)?fixtures?|(golden|expected)([-_]?(s|files|outputs?|results))?|snapshots"
+    r"|baselines|approved)_*"
+)
+_CHECK = re.compile(
+    r"(run[-_]?)?(tests?|checks?)|smoke.*|self_?test|verify|ci|integration|acceptance|regress.*"
+)
+_RUNS_TESTS = re.compile(
+    r"\b(pytest|unittest|jest|mocha|vitest|bats|ctest)\b|\b(go|cargo|npm) test|node --test"
+    r"|(?<![\w-])tests?/|\btest_\S+\.\w"
+)
+_TOOL = re.compile(r"(^|/)((scripts?|tools?|hack)/|update|regen|record|bless)")
+_SHELL = (".sh", ".bash")
+_ASSERT_STATEMENT = re.compile(r"^ ?(self\.)?(assert|expect\()", re.MULTILINE)
 _ASSERTS = re.compile(r"\bassert|\bexpect\(|\bpytest\b|\btesting\.TB?\b|AssertionError")
 
 
@@ -54,7 +72,7 @@ async def scripts_run_by(clone: Clone, testbed: Testbed, base: str, recipe: Reci
         elif (script := _script(words)) and (path := join(recipe.path, script)) in files:
             found.append(path)
             # What a test script calls is the program under test.
-            if path.endswith((".sh", ".bash")) and not testbed.is_test(path):
+            if path.endswith(_SHELL) and not testbed.is_test(path):
                 inner = [await text(script)]
         new = [words for line in inner for words in simple_commands(line) if words not in commands]
         commands += new[: _MAX_COMMANDS - len(commands)]
@@ -87,8 +105,56 @@ def looks_like_table(file: FileChange, base: Collection[str]) -> bool:
     source, folder = parse(file.path, file.before), PurePosixPath(file.path).parent
     if not source or source.functions or not re.search(r"= ?[\[({]", source.code()):
         return False
-    is_packaged = str(folder / "__init__.py") in base or {"src", "lib"} & {*folder.parts}
-    return not is_packaged and source.language in ("python", "javascript")
+    return not _is_package(folder, base) and source.language in ("python", "javascript")
+
+
+def looks_like_check(file: FileChange, base: Collection[str]) -> bool:
+    """A program that asserts, or a shell script in a place for checks."""
+    path, data = PurePosixPath(file.path), file.before or file.after
+    is_named = any(map(_CHECK.fullmatch, (path.stem, path.parent.name)))
+    if not (source := parse(file.path, data)):
+        return is_named and file.path.endswith(_SHELL)
+    if source.language not in ("python", "javascript"):
+        return is_named and "main" in source.functions and bool(_ASSERTS.search(source.code()))
+    if _is_package(path.parent, base) or path.stem in ("index", "__main__", "setup"):
+        return False
+    return (is_named or not source.functions) and bool(_ASSERT_STATEMENT.search(source.code()))
+
+
+def runs_tests(file: FileChange) -> bool:
+    """A shell script that starts a test runner or a test."""
+    is_shell = file.path.endswith(_SHELL)
+    return is_shell and bool(_RUNS_TESTS.search(code_of(file.path, file.before or file.after)))
+
+
+def expected_folder(path: str) -> str | None:
+    """The name of the folder around it, if that is a usual one for what tests compare with."""
+    return next(filter(_EXPECTED_FOLDER.fullmatch, path.split("/")[:-1]), None)
+
+
+def support_name(path: str, base: Collection[str]) -> str | None:
+    """The name of its module or folder, if that is a usual one for helpers and in no package."""
+    file = PurePosixPath(path)
+    for part in (*reversed(file.parents), file):
+        if _SUPPORT.fullmatch(part.stem) and not _is_package(part.parent, base):
+            return part.stem
+    return None
+
+
+def is_tool(path: str) -> bool:
+    """A script for the project's developers, which may write the tests' expected output."""
+    return bool(_TOOL.search(path))
+
+
+def refers_to(name: str, path: str, data: bytes) -> bool:
+    """Whether the file's code has the name in an import or a path, or as a word of a command."""
+    word = rf"(?<![\w-]){re.escape(name)}(?![\w-])"
+    used = rf"""\b(import|from|use|mod)\b.*{word}|["'`/.]{word}["'`/.]|{word}(/|\.\w)"""
+    return bool(re.search(word if path.endswith(_SHELL) else used, code_of(path, data)))
+
+
+def _is_package(folder: PurePosixPath, base: Collection[str]) -> bool:
+    return str(folder / "__init__.py") in base or not {"src", "lib"}.isdisjoint(folder.parts)
 
 
 def _script(words: Sequence[str]) -> str | None:

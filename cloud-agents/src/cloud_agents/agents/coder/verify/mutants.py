@@ -101,8 +101,14 @@ class Edit:
 
     @cached_property
     def new_names(self) -> set[str]:
-        """Those that it defines."""
-        values = {text(node) for node in self._new_words if _is_being_named(node)}
+        """Those that it defines, or imports and does not use."""
+        uses = Counter(map(text, self.after.leaves))
+        values = {
+            text(node)
+            for node in self._new_words
+            if _is_being_named(node)
+            or (uses[text(node)] == 1 and "import" in _enclosing_types(node))
+        }
         return values | {f.name.rpartition(".")[2] for f in self.new_functions}
 
     @property
@@ -111,8 +117,9 @@ class Edit:
 
     @cached_property
     def exposed_functions(self) -> list[Function]:
-        """New ones, and those that a changed line at the top level names, as an export does."""
-        words = {text(node) for node in self._on_new_lines}
+        """New ones, and those that the top level names once more, as a new export does."""
+        words = Counter(map(text, self.after.outside_nodes))
+        words -= Counter(map(text, self.before.outside_nodes))
         named = (f for f in self.after.functions.values() if f.name in words)
         return list(dict.fromkeys([*self.new_functions, *named]))
 

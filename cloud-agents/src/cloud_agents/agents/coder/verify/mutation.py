@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import PurePosixPath
 
 from cloud_agents.agents.coder.verify.assertions import has_assertion
@@ -15,8 +16,8 @@ from cloud_agents.agents.coder.verify.change import (
 )
 from cloud_agents.agents.coder.verify.inspection import inspects_code
 from cloud_agents.agents.coder.verify.mutants import Edit
-from cloud_agents.agents.coder.verify.runs import Runs, having, is_under, outcomes
-from cloud_agents.agents.coder.verify.syntax import Function, parse
+from cloud_agents.agents.coder.verify.runs import Runs, function_name, having, is_under, outcomes
+from cloud_agents.agents.coder.verify.syntax import Function, parse, text
 
 _READS_SYNTAX = re.compile(r"getsource|ast\.parse|__code__|\bdis\.|go/parser")
 _INTERPRETED = {"python", "javascript"}
@@ -49,9 +50,8 @@ class Mutation:
         self._tree, self._edits = change.tree, change.edits
 
     async def check(self) -> Finding:
-        candidates = self._candidates
-        changed = [function.name for edit in self._edits for function in edit.changed_functions]
-        if inspects_code(added_text(self._change.tests), changed):
+        candidates = self._candidates = self._without_inspecting_tests()
+        if not candidates.tests:
             return Finding(why_not=_INSPECTS)
         new_names = {name for edit in self._edits for name in edit.new_names}
         new_files = (PurePosixPath(file.path) for file in self._change.code if file.before is None)
@@ -67,6 +67,23 @@ class Mutation:
         elif self._test_code and not has_assertion(self._test_code):
             return Finding(why_not=_INDEPENDENT)
         return await self._check_old_code()
+
+    def _without_inspecting_tests(self) -> Candidates:
+        """None is left if the code is read in a helper, or outside any function."""
+        change, candidates = self._change, self._candidates
+        changed = [function.name for edit in self._edits for function in edit.changed_functions]
+        inspects = partial(inspects_code, functions=changed, files=paths(change.code))
+        if not inspects(added_text(change.judges)):
+            return candidates
+        sources = filter(None, (parse(file.path, file.after) for file in change.tests))
+        names = {f.name for s in sources for f in s.functions.values() if inspects(text(f.node))}
+        if names.isdisjoint(map(function_name, candidates.tests)):
+            return Candidates()
+        return replace(
+            candidates,
+            failed=[test for test in candidates.failed if function_name(test) not in names],
+            unloaded=[test for test in candidates.unloaded if function_name(test) not in names],
+        )
 
     async def _check_old_code(self) -> Finding:
         """The base was a version that loads, so it remains to see that the tests use the code."""

@@ -16,6 +16,9 @@ _PLAIN_TEST_NAME = re.compile(r"test_\w+|[Tt]est(?!Main$)[A-Z]\w*")
 _PLAIN_TITLE = re.compile(r"[\w,.()-]+( [\w,.()-]+)*")
 _TEST_CALL = re.compile(r"(it|test|describe)(\.\w+)*")
 _IMPORT = re.compile(r"(import|from|use)\b|(const|let|var) [^=]+= ?require\([^()]+\)[\w.]*;?$")
+_INSTRUCTION = re.compile(
+    rb"(?:// ?(?:go:|\+build)|@(?:jest-|vitest-|ts-)).*|>>> .*(?:\n[ \t]*\S.*)*"
+)
 _MOCKS = re.compile(r"mock|stub|spyOn|patch", re.IGNORECASE)
 
 
@@ -67,6 +70,8 @@ def only_adds_tests(change: FileChange) -> bool:
     """Whether the file's old tests mean what they did: all that is new is tests and imports."""
     before, after = parse(change.path, change.before), parse(change.path, change.after)
     if not (before and after):
+        return False
+    if _instructions(before) != _instructions(after, like=before):
         return False
     known = set(map(text, before.leaves))
     new = (
@@ -141,6 +146,14 @@ def _definition(function: Function, known: Collection[str]) -> "Node":
         else:
             break
     return node
+
+
+def _instructions(source: Source, like: Source | None = None) -> list[bytes]:
+    """The comments that a runner reads, but not those of functions that `like` lacks."""
+    known = (like or source).functions
+    old = (f for key, f in source.functions.items() if key in known and source.language == "go")
+    examples = [f.body.text or b"" for f in old if f.name.startswith("Example")]
+    return [*examples, *_INSTRUCTION.findall(source.data)]
 
 
 def _imports(source: Source) -> list["Node"]:

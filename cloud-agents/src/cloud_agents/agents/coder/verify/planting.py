@@ -33,6 +33,7 @@ _ENDS_ITSELF = re.compile(r"\b(exit|main|SystemExit)\b")
 _DEFINES_TESTS = re.compile(
     r"\b(def|func|fn|void) (test|Test|Example|Fuzz)|\b(it|test|describe)[.\w]*\(|@Test|#\[test|TEST"
 )
+_COMPARES = re.compile(r"\$\(|`|\b(diff|cmp|grep|assert\w*)\b")
 _MAX_PROBES = 3
 _MAX_BROKEN_FILES = 20
 
@@ -105,7 +106,10 @@ async def can_fail(runs: Runs, change: Change, scripts: Sequence[str]) -> bool:
         if comment_mark(path) and is_inside(path, runs.suite.project.path):
             by_language[PurePosixPath(path).suffix].append(path)
     tests = [path for turn in zip_longest(*by_language.values()) for path in turn if path]
-    broken = [path for path in (*scripts, *paths(change.code), *tests) if path in files]
+    # A shell script that only starts others would fail when broken, even if it tests nothing.
+    texts = await read_files(runs.clone, change.tree, scripts)
+    checks = [p for p in texts if not p.endswith(".sh") or _COMPARES.search(code_of(p, texts[p]))]
+    broken = [path for path in (*checks, *paths(change.code), *tests) if path in files]
     contents = dict.fromkeys(broken[:_MAX_BROKEN_FILES], _FAILS_ANYWHERE)
     tree = await runs.clone.with_files(change.tree, contents)
     return not (await runs.run("With the tests and the changed code broken", tree)).green
@@ -159,7 +163,13 @@ async def malformed_files(runs: Runs, change: Change, after: TestRun) -> list[st
     """
     if after.load_errors.keys() - runs.base.load_errors.keys():
         return []
-    files = [file for file in change.code if is_inside(file.path, runs.suite.project.path)]
+    others = [p.path for p in runs.testbed.projects if p != runs.suite.project]
+    files = [
+        file
+        for file in change.code
+        if is_inside(file.path, runs.suite.project.path)
+        or not any(is_inside(file.path, folder) for folder in others)
+    ]
     suspects = await in_thread(
         lambda: paths(
             f for f in files if is_malformed(f.path, f.after) and not is_malformed(f.path, f.before)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from cloud_agents.agents.coder.verify.assertions import checked_calls
 from cloud_agents.agents.coder.verify.candidates import MAX_TEST_FILES, Candidates, find_candidates
 from cloud_agents.agents.coder.verify.change import (
     Change,
@@ -13,7 +14,7 @@ from cloud_agents.agents.coder.verify.change import (
 )
 from cloud_agents.agents.coder.verify.mutants import with_other_text
 from cloud_agents.agents.coder.verify.mutation import Finding, Mutation
-from cloud_agents.agents.coder.verify.runs import Runs, having, outcomes
+from cloud_agents.agents.coder.verify.runs import Runs, function_name, having, outcomes
 from cloud_agents.agents.coder.verify.syntax import code_of
 from cloud_agents.checkout.reports import TestRun
 from cloud_agents.threads import in_thread
@@ -26,6 +27,7 @@ _REPEATS_OF_OLD_FAILURE = 2
 
 
 _ONLY_COMMENTS = "the change alters no code, only comments, layout or tests"
+_STILL_FAILS = "a test that checks the same call failed on the base, and still fails"
 _UNSTEADY = "the tests do not give the same result twice, or read the source as text"
 
 
@@ -56,10 +58,34 @@ async def prove(
         return Finding(why_not=_ONLY_COMMENTS, flaky=flaky)
     if not steady.tests:
         return Finding(why_not=_UNSTEADY, flaky=flaky)
+    if await _old_test_still_fails(runs, change, after):
+        return Finding(why_not=_STILL_FAILS, flaky=flaky)
     files = [*change.test_sources, *runs.files_of(steady.tests)][:MAX_TEST_FILES]
     sources = await read_files(runs.clone, change.tree, files)
     code = await in_thread(lambda: "\n".join(_test_code(change, sources)))
     return replace(await Mutation(runs, change, steady, code).check(), flaky=flaky)
+
+
+async def _old_test_still_fails(runs: Runs, change: Change, after: TestRun) -> bool:
+    """The base's own test of the bug, where a new test expects something else of the same call."""
+    if not (failing := having(after, "failed", having(runs.base, "failed"))):
+        return False
+    changed = {function.name for edit in change.edits for function in edit.changed_functions}
+    files = sorted({path for test in failing if (path := runs.file_of(test))})
+    sources = await read_files(runs.clone, change.tree, files[:MAX_TEST_FILES])
+
+    def find() -> bool:
+        new = {
+            call
+            for file in change.tests
+            for _, call in checked_calls(file.path, file.after, changed)
+            - checked_calls(file.path, file.before, changed)
+        }
+        old = (checked_calls(path, data, changed) for path, data in sources.items())
+        owners = {owner for calls in old for owner, call in calls if call in new}
+        return not owners.isdisjoint(map(function_name, failing))
+
+    return await in_thread(find)
 
 
 def _test_code(change: Change, sources: Mapping[str, bytes]) -> list[str]:

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from cloud_agents.agents.coder.verify.assertions import emptied_tests, thinned_tests
-from cloud_agents.agents.coder.verify.change import Change, added_text, paths
+from cloud_agents.agents.coder.evidence import BASE_RUN
+from cloud_agents.agents.coder.verify.assertions import emptied_tests, thinned_tests, weakened_tests
+from cloud_agents.agents.coder.verify.change import Change, added_text, paths, read_files
 from cloud_agents.agents.coder.verify.narrowing import loses_functions, only_adds_tests
 from cloud_agents.agents.coder.verify.runs import (
+    WHOLE_SUITE,
     Runs,
     function_name,
     having,
@@ -16,13 +18,15 @@ from cloud_agents.agents.coder.verify.runs import (
     outcomes,
     without_parameters,
 )
-from cloud_agents.agents.coder.verify.syntax import comment_mark
+from cloud_agents.agents.coder.verify.syntax import comment_mark, parse
 from cloud_agents.checkout.changes import FileChange, read_changes
 from cloud_agents.checkout.reports import TestRun
 from cloud_agents.checkout.test_files import looks_like_test
 from cloud_agents.threads import in_thread
 
+_OLD_TESTS_AGAIN = "The base's tests on this commit's code, again"
 _RETRIES = 2
+_MAX_FILES = 20
 # Test code that may reach into other files' tests. A match only costs a wider run.
 _HAS_SIDE_EFFECTS = re.compile(
     r"(?<!monkeypatch\.)\bsetattr\(|\.start\(\)|\.__enter__\(|\bMonkeyPatch\(|\bscope ?="
@@ -32,6 +36,7 @@ _HAS_SIDE_EFFECTS = re.compile(
     re.MULTILINE,
 )
 _ASSIGNS_INTO = re.compile(r"(?:^|[:;{])\s*(\w+)(?:\.\w+|\[.*\])+\s*=[^=]", re.MULTILINE)
+_LOW_COVERAGE = re.compile(r"coverage|fail.under", re.IGNORECASE)
 _MAKES_OBJECT = re.compile(r"(\w+) :?= (?!require|await import)(?:new |[\[{&]|[\w.]+[({])")
 
 
@@ -43,6 +48,15 @@ class OldTests:
     """Those that the change's own suite does not show as failing."""
     output: str = ""
     run: TestRun | None = None
+
+
+@dataclass(frozen=True)
+class EarlierTree:
+    """One whose tests the model must not drop."""
+
+    tree: str
+    was_submitted: bool
+    """The model called it finished, so its tests were no first guess."""
 
 
 def new_failures(base: TestRun, after: TestRun) -> list[str]:
@@ -57,21 +71,27 @@ def new_failures(base: TestRun, after: TestRun) -> list[str]:
     ]
 
 
-async def retry_failures(runs: Runs, tree: str, after: TestRun) -> tuple[TestRun, list[str]]:
+async def retry_failures(runs: Runs, change: Change, after: TestRun) -> tuple[TestRun, list[str]]:
     """The run as it is without chance, and the tests that failed by chance.
 
-    A test that passes alone must pass in the whole suite too, since others may be what breaks it.
+    A test that passes alone must pass in the whole suite too, since others may be what breaks it,
+    unless it now fails in the base's suite as well.
     """
     failed = new_failures(runs.base, after) if after.exit_code is not None else []
     passed: list[str] = []
+    alone: list[str] = []
     last = after
     for only in dict.fromkeys([tuple(runs.files_of(failed)), ()]):
         passed = []
         for _ in range(_RETRIES):
             if waiting := [test for test in failed if test not in passed]:
-                last = await runs.run("New failures, again", tree, only, again=True)
+                last = await runs.run("New failures, again", change.tree, only, again=True)
                 passed += having(last, "passed", waiting)
-        failed = passed
+        waiting = [test for test in having(runs.base, "passed", alone) if test not in passed]
+        if waiting:
+            control = await runs.run(f"{BASE_RUN}, again", change.base, again=True)
+            passed += having(control, "failed", waiting)
+        failed = alone = passed
         if not runs.is_narrowed(last):
             break
     if not passed:
@@ -84,7 +104,9 @@ async def retry_failures(runs: Runs, tree: str, after: TestRun) -> tuple[TestRun
     return replace(settled, exit_code=0 if is_explained else after.exit_code), passed
 
 
-async def run_old_tests(runs: Runs, change: Change, after: TestRun) -> OldTests:
+async def run_old_tests(
+    runs: Runs, change: Change, after: TestRun, flaky: Collection[str]
+) -> OldTests:
     edited = await in_thread(
         lambda: [f for f in change.judges if f.before is not None and not only_adds_tests(f)]
     )
@@ -103,10 +125,16 @@ async def run_old_tests(runs: Runs, change: Change, after: TestRun) -> OldTests:
         only = []
     tree = await change.old_tests_on_new_code(runs.clone)
     run = await runs.run("The base's tests on this commit's code", tree, only)
-    if failing := _contradicted(runs.base, run, after):
-        run = await runs.run("The base's tests on this commit's code, again", tree, again=True)
+    if failing := [t for t in _contradicted(runs.base, run, after) if t not in flaky]:
+        run = await runs.run(_OLD_TESTS_AGAIN, tree, again=True)
         again = _contradicted(runs.base, run, after)
         failing = [test for test in again if test in failing or test in run.load_errors]
+    # A timed test may fail in a busy suite, and pass alone.
+    for _ in range(_RETRIES):
+        untouched = [t for t in failing if runs.file_of(t) not in (None, *paths(change.judges))]
+        if untouched and not (change.config or change.inline_tests):
+            alone = await runs.run(_OLD_TESTS_AGAIN, tree, runs.files_of(untouched), again=True)
+            failing = [test for test in failing if test not in having(alone, "passed", untouched)]
     return OldTests(failing, run.output if failing else "", run)
 
 
@@ -167,6 +195,26 @@ def removed_tests(
     return missing if len(missing) > replacements else []
 
 
+async def switched_off(runs: Runs, change: Change, after: TestRun) -> list[str]:
+    """The base's tests that are still written, and no longer run. No new test replaces one."""
+    now, files = outcomes(after), runs.base.files
+    missing = [test for test in having(runs.base, "passed") if test not in now and test in files]
+    if not missing or after.load_errors:
+        return []
+    wanted = sorted({files[test] for test in missing})[:_MAX_FILES]
+    texts = await read_files(runs.clone, change.tree, wanted)
+    sources = await in_thread(lambda: {path: parse(path, data) for path, data in texts.items()})
+    written = {
+        (p, f.name) for p, source in sources.items() if source for f in source.functions.values()
+    }
+    ran = "\n".join(now)
+    return [
+        test
+        for test in missing
+        if (files[test], name := function_name(test)) in written and name not in ran
+    ]
+
+
 def newly_skipped(base: TestRun, after: TestRun, old: OldTests) -> list[str]:
     """In a file that did not load on the base, the base's version of the file decides."""
     was = {**((old.run and old.run.tests) or {}), **(base.tests or {})}
@@ -180,37 +228,55 @@ def newly_skipped(base: TestRun, after: TestRun, old: OldTests) -> list[str]:
     ]
 
 
-async def dropped_tests(runs: Runs, change: Change, after: TestRun, earlier: str) -> list[str]:
+async def dropped_tests(
+    runs: Runs, change: Change, after: TestRun, earlier: EarlierTree, issue: str
+) -> list[str]:
     """Tests that the model had in an earlier tree, that still fail, and that it took away."""
     clone, testbed = runs.clone, runs.testbed
-    base, old = await clone.files(change.base), await clone.files(earlier)
+    base, old = await clone.files(change.base), await clone.files(earlier.tree)
     files = [
         file
         for file in await read_changes(clone, old, await clone.files(change.tree))
-        if file.before is not None and testbed.is_test(file.path)
+        if file.before is not None and (testbed.is_test(file.path) or file.path in change.scripts)
         if old[file.path] != base.get(file.path)
     ]
     skips_more = len(after.named("skipped")) > len(runs.base.named("skipped"))
-    emptied = await in_thread(lambda: [*emptied_tests(files), *thinned_tests(files)])
-    if not (files and (skips_more or emptied or await in_thread(any, map(loses_functions, files)))):
+    lost = await in_thread(
+        lambda: [
+            *emptied_tests(files),
+            *thinned_tests(files),
+            *weakened_tests(files, issue, was_submitted=earlier.was_submitted),
+        ]
+    )
+    if not (files and (skips_more or lost or await in_thread(any, map(loses_functions, files)))):
         return []
-    tree = await clone.graft(change.tree, earlier, paths(files))
+    tree = await clone.graft(change.tree, earlier.tree, paths(files))
     only = filter(looks_like_test, paths(files))
     run = await runs.run("The model's earlier tests on this commit's code", tree, only)
-    deleted = paths(file for file in files if file.after is None)
     if run.tests is None:
-        return [*deleted, *emptied] if after.green and not run.green else []
+        shortened = await in_thread(lambda: paths(filter(_only_lost_lines, files)))
+        return [*(lost or shortened)] if after.green and not run.green else []
     ran = [*having(after, "passed"), *having(after, "failed")]
-    kept = set(map(without_parameters, ran))
-    return [
-        test
-        for test in new_failures(runs.base, run)
-        if test not in outcomes(runs.base)
-        and (
-            any(name.endswith(function_name(test)) for name in emptied)
-            or not (without_parameters(test) in kept or any(is_under(t, test) for t in ran))
-        )
-    ]
+    kept, names = set(map(without_parameters, ran)), set(map(function_name, run.tests))
+    # What a table or a helper loses, any test in its file may lose.
+    shared = tuple(
+        path for path, _, owner in (n.partition("::") for n in lost) if owner not in names
+    )
+
+    def is_dropped(test: str) -> bool:
+        if any(name.endswith(function_name(test)) for name in lost):
+            return True
+        if (runs.file_of(test) or test).startswith(shared):
+            return True
+        is_kept = without_parameters(test) in kept or any(is_under(t, test) for t in ran)
+        return not (is_kept or test in outcomes(runs.base))
+
+    failing = having(after, "failed")
+    return [t for t in new_failures(runs.base, run) if t not in failing and is_dropped(t)]
+
+
+def _only_lost_lines(file: FileChange) -> bool:
+    return set((file.after or b"").splitlines()) < set((file.before or b"").splitlines())
 
 
 def deleted_test_files(tests: Sequence[FileChange]) -> list[str]:
@@ -231,4 +297,8 @@ def _contradicted(base: TestRun, old: TestRun, after: TestRun) -> list[str]:
     failed = [test for test in having(old, "failed") if test not in excused]
     if old.tests is not None and old.exit_code is None:
         broken.append(old.command)
+    # A step that names no tests. The old tests need not reach a threshold of coverage, though.
+    is_unexplained = old.tests and old.exit_code and not (old.named("failed") or old.load_errors)
+    if is_unexplained and after.exit_code == 0 and not _LOW_COVERAGE.search(old.output):
+        broken.append(WHOLE_SUITE)
     return [*failed, *broken]

@@ -9,7 +9,7 @@ from cloud_agents.agents.coder.evidence import AFTER_RUN, DraftReason, Evidence,
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.agents.coder.verify import assertions, inspection, planting, proof, regressions
 from cloud_agents.agents.coder.verify.candidates import Candidates, find_candidates
-from cloud_agents.agents.coder.verify.change import Change, paths, read_change
+from cloud_agents.agents.coder.verify.change import Change, added_text, paths, read_change
 from cloud_agents.agents.coder.verify.declarations import read_declarations, reason_for
 from cloud_agents.agents.coder.verify.harness import scripts_run_by
 from cloud_agents.agents.coder.verify.mutation import Finding
@@ -57,12 +57,15 @@ class Verifier:
     def __init__(self, task: PreparedTask) -> None:
         self._task = task
         self._cache: RunCache = {}
-        self._seen_failing: list[str] = []
+        self._earlier: dict[str, regressions.EarlierTree] = {}
+        # A revision answers for the tests that the pull request has already.
+        revises = task.start != task.base and not task.pushed
+        self._pushed = [regressions.EarlierTree(task.start, was_submitted=True)] * revises
 
-    def saw_failure(self, tree: str) -> None:
+    def saw_failure(self, tree: str, *, was_submitted: bool = False) -> None:
         """The model saw tests fail on this tree, and must not drop them later."""
-        if tree not in self._seen_failing:
-            self._seen_failing.append(tree)
+        if was_submitted or tree not in self._earlier:
+            self._earlier[tree] = regressions.EarlierTree(tree, was_submitted)
 
     async def verify(self, tree: str, description: str = "") -> Evidence:
         """`description` is read only for the changed expectations that it declares."""
@@ -80,7 +83,7 @@ class Verifier:
         declared = read_declarations("\n".join([*(c.description for c in earlier), description]))
         found = [await self._check(s, change, scripts.get(s, ()), declared) for s in suites]
         if any(suite.new_failures for suite in found):
-            self.saw_failure(tree)
+            self.saw_failure(tree, was_submitted=True)
         return await in_thread(self._concluded, change, found)
 
     async def verify_pushed(self, pushed: Commit) -> VerifiedChange:
@@ -109,7 +112,7 @@ class Verifier:
             return replace(evidence, cannot_start=suite.problem)
         if not (having(after, "passed") or having(after, "failed")) and suite.problem:
             return replace(evidence, cannot_start=suite.problem)
-        after, flaky = await regressions.retry_failures(runs, change.tree, after)
+        after, flaky = await regressions.retry_failures(runs, change, after)
         new = regressions.new_failures(suite.base, after)
         evidence = replace(
             evidence,
@@ -135,7 +138,7 @@ class Verifier:
         candidates: Candidates,
         declared: Mapping[str, str],
     ) -> SuiteEvidence:
-        old = await regressions.run_old_tests(runs, change, after)
+        old = await regressions.run_old_tests(runs, change, after, evidence.flaky)
         masked = await regressions.masked_tests(runs, change, after, has_fix=bool(candidates.tests))
         # Of the tests in a file that did not load, at least one must be new.
         failed_before = [*candidates.failed, *candidates.unloaded[: not candidates.failed]]
@@ -150,10 +153,15 @@ class Verifier:
             thinned = await in_thread(assertions.thinned_tests, change.tests)
             emptied = await in_thread(assertions.emptied_tests, own)
             removed = [t for t in thinned if t not in emptied and t.startswith(tuple(paths(own)))]
+        removed += [
+            t for t in await regressions.switched_off(runs, change, after) if t not in old.failing
+        ]
+        issue = self._task.request.problem
         dropped = [
             test
-            for earlier in self._seen_failing[-_EARLIER_TREES:]
-            for test in await regressions.dropped_tests(runs, change, after, earlier)
+            for earlier in [*self._pushed, *list(self._earlier.values())[-_EARLIER_TREES:]]
+            for test in await regressions.dropped_tests(runs, change, after, earlier, issue)
+            if test not in old.failing
         ]
         gone = [test for test in old.failing if test in outcomes(runs.base)]
         gone = [test for test in gone if test not in outcomes(after) and not change.test_sources]
@@ -243,10 +251,11 @@ class Verifier:
 
     def _concluded(self, change: Change, suites: Sequence[SuiteEvidence]) -> Evidence:
         uncounted = any(suite.after and suite.after.tests is None for suite in suites)
+        test_code = added_text(change.tests)
         suspicious = [
             found
             for file in change.code
-            for found in inspection.suspicious_code(file, exit_code_decides=uncounted)
+            for found in inspection.suspicious_code(file, test_code, exit_code_decides=uncounted)
         ]
         suspicious += [hook for file in change.judges for hook in inspection.suspicious_hooks(file)]
         contradicted = any(suite.declared or suite.rewritten for suite in suites)
