@@ -59,6 +59,21 @@ def test_the_suite_is_detected(tmp_path, files, runner):
 
 
 @pytest.mark.parametrize(
+    "files",
+    [
+        NPM | {"requirements.txt": "mkdocs"},
+        {"tests/test_shop.py": "", "package.json": '{"devDependencies": {"sass": "1"}}'},
+        NPM | {"tests/test_shop.py": ""},
+    ],
+)
+def test_writing_a_detected_command_down_installs_nothing_more(tmp_path, files):
+    for recipe in [project.recipes[0] for project in detected(tmp_path, files)]:
+        config = {CONFIG: f"[tests]\ncommand = {json.dumps(recipe.command)}"}
+        (configured,) = detected(tmp_path, files | config)
+        assert configured.recipes[0].installs == recipe.installs
+
+
+@pytest.mark.parametrize(
     ("changed", "runners"),
     [
         (["shop.py", "CHANGES.rst", "README.md", "docs/use.md"], ["python"]),

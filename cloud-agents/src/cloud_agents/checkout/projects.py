@@ -121,14 +121,22 @@ def _detect(files: RepoFiles) -> list[Project]:
 def _configured(
     files: RepoFiles, path: str, table: RecipeConfig, detected: Collection[Project]
 ) -> Project:
-    """Without `setup`, each detected way of installing is a candidate for the command."""
+    """Without `setup`, each detected way of installing is a candidate for the command.
+
+    A command that was detected too, as `init` writes it, first gets just what it had then.
+    """
     here = [project for project in detected if project.path == path]
     custom = custom_recipe(files, path, CONFIG_FILE, table)
     recipes = [custom] if table.command else []
     if table.command and table.setup is None:
-        others = (recipe for project in here for recipe in project.recipes)
-        variants = [_installing_as(custom, recipe.installs) for recipe in others]
-        recipes = [r for n, r in enumerate([*variants, custom]) if r not in variants[:n]]
+        others = [recipe for project in here for recipe in project.recipes]
+        same = (recipe.installs for recipe in others if recipe.command == custom.command)
+        found = [
+            *(custom.model_copy(update={"installs": installs}) for installs in same),
+            *(_installing_as(custom, recipe.installs) for recipe in others),
+            custom,
+        ]
+        recipes = [recipe for n, recipe in enumerate(found) if recipe not in found[:n]]
     depends_on = tuple(folder for project in here for folder in project.depends_on)
     return Project(path=path, toolchain=CONFIGURED, recipes=tuple(recipes), depends_on=depends_on)
 
