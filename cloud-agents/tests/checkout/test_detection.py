@@ -74,6 +74,15 @@ def test_writing_a_detected_command_down_installs_nothing_more(tmp_path, files):
 
 
 @pytest.mark.parametrize(
+    ("setting", "plugins"),
+    [("addopts = --ruff", ["pytest-ruff"]), ("addopts = --mypy-ini-file=a", [])],
+)
+def test_a_linters_plugin_is_installed_if_pytest_needs_it(tmp_path, setting, plugins):
+    (project,) = detected(tmp_path, {"pytest.ini": f"[pytest]\n{setting}", "test_a.py": ""})
+    assert project.recipes[0].installs[0].options["tools"] == ["pytest", *plugins]
+
+
+@pytest.mark.parametrize(
     ("changed", "runners"),
     [
         (["shop.py", "CHANGES.rst", "README.md", "docs/use.md"], ["python"]),

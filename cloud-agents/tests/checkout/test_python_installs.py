@@ -137,3 +137,10 @@ async def test_a_module_that_the_backend_copies_is_never_left_stale():
     async with opened(files | UNITTEST) as opening:
         assert opening.suite.base.green
         assert (await opening.run({"lib/shop.py": "LIMIT = 2"})).named("failed")
+
+
+async def test_a_linters_plugin_is_not_installed_unasked(index):
+    has = "import alpha, importlib.metadata as m; assert not [*m.distributions(name='pytest-ruff')]"
+    files = PROJECT | {"requirements.txt": "alpha\npytest-ruff", "test_a.py": TEST(has)}
+    async with opened(files) as testbed:
+        assert testbed.suite.base.tests == {"test_a.py::A::test_it": "passed"}

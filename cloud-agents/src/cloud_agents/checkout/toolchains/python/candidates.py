@@ -26,6 +26,7 @@ from cloud_agents.checkout.toolchains.python.plans import Plan
 from cloud_agents.checkout.toolchains.python.requirements import (
     ALL,
     DEV_NAMES,
+    LINTERS,
     TEST_NAMES,
     Wanted,
     chosen,
@@ -132,6 +133,9 @@ class Candidates:
         if "pytest" in tools:
             settings = self.package.pytest_settings
             tools += [name for name, use in _PLUGINS.items() if re.search(use, str(settings))]
+            asked = re.findall(r"--([\w-]+)", f"{script} {settings.get('addopts')}")
+            asked += [re.split("[-_]", key)[0] for key in settings]  # such as flake8-ignore
+            tools += [f"pytest-{name}" for name in LINTERS if name in asked]
             required = settings.get("required_plugins")
             tools += required.split() if isinstance(required, str) else strings(required)
         options = wanted.model_copy(update={"tools": tools}).model_dump()

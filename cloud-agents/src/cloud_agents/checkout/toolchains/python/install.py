@@ -18,6 +18,7 @@ from cloud_agents.checkout.toolchains.python.additions import added_requirements
 from cloud_agents.checkout.toolchains.python.interpreters import Interpreter, find_interpreter
 from cloud_agents.checkout.toolchains.python.package import BUILD_FILES, Metadata, Package, name_of
 from cloud_agents.checkout.toolchains.python.requirements import (
+    LINTERS,
     Wanted,
     chosen,
     file_lines,
@@ -261,7 +262,9 @@ def _requirements(
             own.append(stated)
             sources += [tree / path / "src", *[tree / path] * (path != venv.project)]
     venv.use_sources(sources)
-    return [_NEEDS_LIBPQ.sub("psycopg2-binary", line) for line in third_party(lines, own)], own
+    unused = {f"pytest-{name}" for name in LINTERS} - set(map(name_of, wanted.tools))
+    lines = [line for line in third_party(lines, own) if name_of(line) not in unused]
+    return [_NEEDS_LIBPQ.sub("psycopg2-binary", line) for line in lines], own
 
 
 async def _pinned_if_possible(

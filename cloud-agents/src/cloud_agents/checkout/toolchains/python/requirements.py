@@ -12,6 +12,8 @@ from cloud_agents.checkout.recipe import is_inside, join, parent
 from cloud_agents.checkout.toolchains.python.interpreters import PythonRequest
 from cloud_agents.checkout.toolchains.python.package import NOT_FOR_TESTS, Metadata, Package, Read
 
+# Their pytest plugins turn a matter of style into a failed test, and old ones stop pytest itself.
+LINTERS = ("black", "checkdocs", "flake8", "isort", "mypy", "pycodestyle", "pylint", "ruff")
 TEST_NAMES = ("test", "tests", "testing")
 DEV_NAMES = ("dev", "develop", "development")
 ALL = "*"
