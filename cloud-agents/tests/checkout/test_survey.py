@@ -10,7 +10,7 @@ SURVEY = Path(__file__).parents[2] / "benchmarks" / "survey" / "run.py"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["itsdangerous", "django-appconf", "minimist", "@fastify/error"])
+@pytest.mark.parametrize("name", ["itsdangerous", "idna", "minimist", "@fastify/error"])
 def test_a_change_to_a_published_project_is_proven_with_no_config_file(name, tmp_path):
     done = subprocess.run(
         [sys.executable, SURVEY, name, "--out", tmp_path],
