@@ -268,14 +268,13 @@ async def _place(change: Change, file: FileChange, clone: Clone, testbed: Testbe
     is_expected = opened or _EXPECTED_OUTPUT.search(file.path)
     if not (readers or is_expected) and folder:
         readers = await in_thread(_without_name, sources, folder)
+    listing = await in_thread(_without_name, texts, folder) if folder and not readers else {}
     if readers:
         change.data.append(file)
         change.without_readers[file.path] = readers
     elif is_expected:
         change.tests.append(file)
-    elif _PROSE.fullmatch(file.path) and not (
-        folder and await in_thread(_without_name, texts, folder)
-    ):
+    elif _PROSE.fullmatch(file.path) and not listing:
         change.incidental.append(file)
     else:
         top = f"{path.parts[0]}/"
