@@ -36,6 +36,11 @@ RESULTS = {
         "proof": "fails_before_passes_after",
         "preexisting_failures": 0,
         "draft": False,
+        "base_sha": None,
+        "no_new_failures": None,
+        "documentation_only": False,
+        "proof_required": True,
+        "merged": False,
     },
     "reviewer": {
         "review_status": "needs_changes",
