@@ -31,7 +31,7 @@ class TaskTrailer:
 
 
 @dataclass(frozen=True)
-class Commit:
+class BranchCommit:
     tree: str
     title: str
     description: str
@@ -47,7 +47,7 @@ class Branch:
     tip: str | None = None
     """None where the branch is not there yet."""
     merge_base: str
-    commits: tuple[Commit, ...] = ()
+    commits: tuple[BranchCommit, ...] = ()
     """The commits that the target lacks, newest first."""
 
 
@@ -142,7 +142,7 @@ def _ref(name: str) -> str:
     return HEADS + name
 
 
-async def _commits(clone: Clone, span: str) -> tuple[Commit, ...]:
+async def _commits(clone: Clone, span: str) -> tuple[BranchCommit, ...]:
     ours = await clone.git.text("config", "user.email")
     log = await clone.git.text("log", "-z", "--topo-order", "--format=%T%n%ce%n%B", span)
     commits = []
@@ -153,5 +153,5 @@ async def _commits(clone: Clone, span: str) -> tuple[Commit, ...]:
         digest, trailer = task.strip().partition(" ")[0], None
         if has_trailer and committer == ours:
             trailer = TaskTrailer(digest, _UNFINISHED in task, _DROPPED_TESTS in task)
-        commits.append(Commit(tree, title, description.strip(), trailer))
+        commits.append(BranchCommit(tree, title, description.strip(), trailer))
     return tuple(commits)

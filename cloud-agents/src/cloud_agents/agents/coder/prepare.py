@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from cloud_agents.agents.coder.branch import (
     Branch,
-    Commit,
+    BranchCommit,
     fetch_branch,
     require_usable,
     was_merged,
@@ -84,7 +84,7 @@ class PreparedTask:
     """The commit that the model starts from."""
     digest: str
     """Identifies this task in its commit's trailer."""
-    pushed: Commit | None
+    pushed: BranchCommit | None
     """Set if the work is on the branch already, and only needs verifying again."""
     testbed: Testbed
     timings: Timings
@@ -163,7 +163,7 @@ def _task_digest(request: ChangeRequest, context: TaskContext) -> str:
     return hashlib.sha256(identity.encode()).hexdigest()[:32]
 
 
-def _already_pushed(request: ChangeRequest, branch: Branch, digest: str) -> Commit | None:
+def _already_pushed(request: ChangeRequest, branch: Branch, digest: str) -> BranchCommit | None:
     if not request.verify_only:
         return next((c for c in branch.commits if c.trailer and c.trailer.digest == digest), None)
     if not branch.commits:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cloud_agents.agents.coder.verify.syntax import (
-    Function,
-    Source,
+    FunctionNode,
+    ParsedFile,
     is_number,
     is_string,
     parse,
@@ -155,7 +155,7 @@ def merged_tests(changes: Sequence[FileChange], passed: Collection[str]) -> set[
     return {case.owner for case in old} - {case.owner for case in old if case.code not in kept}
 
 
-def _parsed(changes: Iterable[FileChange]) -> Iterator[tuple[str, Source, Source]]:
+def _parsed(changes: Iterable[FileChange]) -> Iterator[tuple[str, ParsedFile, ParsedFile]]:
     for change in changes:
         before, after = parse(change.path, change.before), parse(change.path, change.after)
         if before and after:
@@ -170,17 +170,17 @@ def _lost_assertions(before: str, after: str) -> bool:
     )
 
 
-def _live_code(source: Source, function: Function) -> str:
+def _live_code(source: ParsedFile, function: FunctionNode) -> str:
     return source.code(function.body.start_byte, _live_end(function))
 
 
-def _live_end(function: Function) -> int:
+def _live_end(function: FunctionNode) -> int:
     """Where its body ends, or a `return` is always taken."""
     early = (s.start_byte for s in statements(function) if _RETURNS.fullmatch(text(s)))
     return next(early, function.body.end_byte)
 
 
-def _cases(source: Source) -> Iterator[_Case]:
+def _cases(source: ParsedFile) -> Iterator[_Case]:
     functions = {function.node: function for function in source.functions.values()}
     waiting = [(source.root, "", len(source.data))]
     while waiting:
@@ -204,7 +204,7 @@ def _cases(source: Source) -> Iterator[_Case]:
         waiting += [(child, owner, end) for child in reversed(node.named_children)]
 
 
-def _case(source: Source, owner: str, node: "Node") -> _Case:
+def _case(source: ParsedFile, owner: str, node: "Node") -> _Case:
     leaves = source.leaves_in(*node.byte_range)
     values = {_word(leaf) for leaf in leaves if is_string(leaf) or is_number(leaf)}
     code = " ".join(map(text, leaves))
@@ -217,7 +217,7 @@ def _case(source: Source, owner: str, node: "Node") -> _Case:
     return _Case(owner, code, frozenset(words), frozenset(literals), is_exact)
 
 
-def _written_words(before: Source, after: Source) -> Iterator[str]:
+def _written_words(before: ParsedFile, after: ParsedFile) -> Iterator[str]:
     """Those on new lines, and in the helpers that they name."""
     old, lines = set(before.data.splitlines()), after.data.split(b"\n")
     new = {_word(n) for n in after.leaves if lines[n.start_point[0]].rstrip(b"\r") not in old}

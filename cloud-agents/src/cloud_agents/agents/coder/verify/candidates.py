@@ -24,7 +24,7 @@ MAX_TEST_FILES = 20
 
 
 @dataclass(frozen=True)
-class Candidates:
+class CandidateTests:
     """Tests that pass with the change, and did not on the base's code."""
 
     only: Sequence[str] = ()
@@ -47,7 +47,7 @@ class Candidates:
 
 async def find_candidates(
     runs: Runs, change: Change, after: TestRun, *, narrow: bool = True
-) -> Candidates:
+) -> CandidateTests:
     fixed = fixed_failures(runs.base, after)
     if not (change.judges or change.inline_tests) and (narrow or not fixed):
         found = _compared(runs, change, runs.files_of(fixed), runs.base, after)
@@ -60,7 +60,7 @@ async def find_candidates(
         only = [] if fixed else written
     in_project = any(is_inside(p, runs.suite.project.path) for p in paths(change.judges) + written)
     if not (in_project or fixed or added):
-        return Candidates()
+        return CandidateTests()
     only = sorted(set(only)) if narrow else []
     tree = await change.new_tests_on_old_code(runs.clone)
     if focus := await _focus(runs, change, only, after, fixed + added):
@@ -94,7 +94,7 @@ async def _focus(
 
 def _compared(
     runs: Runs, change: Change, only: Sequence[str], before: TestRun, after: TestRun
-) -> Candidates:
+) -> CandidateTests:
     passing, results = having(after, "passed"), outcomes(before)
     failed = having(before, "failed", passing)
     if before.tests is None and after.tests is not None:  # it stopped before it could report
@@ -105,7 +105,7 @@ def _compared(
         t not in results and runs.file_of(t) in change.inline_tests for t in passing
     )
     if not (unloadable or crashed or has_new_doctest or before.exit_code is None):
-        return Candidates(only, before, failed)
+        return CandidateTests(only, before, failed)
     absent = [
         test
         for test in passing
@@ -121,4 +121,4 @@ def _compared(
         if function_name(test) not in untouched
         if runs.file_of(test) in change.test_sources or not (new or runs.file_of(test))
     ]
-    return Candidates(only, before, failed, [*new, *edited])
+    return CandidateTests(only, before, failed, [*new, *edited])

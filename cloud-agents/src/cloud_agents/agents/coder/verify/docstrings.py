@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from cloud_agents.agents.coder.verify.syntax import Source, is_comment, parse, replaced, text
+from cloud_agents.agents.coder.verify.syntax import ParsedFile, is_comment, parse, replaced, text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -30,7 +30,7 @@ def with_docstrings_from(
     return replaced(source, edits)
 
 
-def _first_statements(source: Source) -> dict[str, "Node"]:
+def _first_statements(source: ParsedFile) -> dict[str, "Node"]:
     """Of the module, its classes and its functions."""
     bodies = {"": source.root} | {key: f.body for key, f in source.functions.items()}
     for node in source.root.named_children:

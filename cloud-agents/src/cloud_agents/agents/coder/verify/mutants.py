@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Self
 
 from cloud_agents.agents.coder.verify.docstrings import with_docstrings_from
 from cloud_agents.agents.coder.verify.syntax import (
-    Function,
+    FunctionNode,
+    ParsedFile,
     Replacement,
-    Source,
     comment_mark,
     is_number,
     is_string,
@@ -63,8 +63,8 @@ class Edit:
     """A changed source file, parsed on both sides."""
 
     path: str
-    before: Source
-    after: Source
+    before: ParsedFile
+    after: ParsedFile
 
     @classmethod
     def of(cls, change: FileChange) -> Self | None:
@@ -72,18 +72,18 @@ class Edit:
         return cls(change.path, before, after) if before and after else None
 
     @cached_property
-    def new_functions(self) -> list[Function]:
+    def new_functions(self) -> list[FunctionNode]:
         return [f for key, f in self.after.functions.items() if key not in self.before.functions]
 
     @cached_property
-    def edited_functions(self) -> list[tuple[Function, Function]]:
+    def edited_functions(self) -> list[tuple[FunctionNode, FunctionNode]]:
         """Each as it was, and as it is."""
         old = self.before.functions
         pairs = ((old[key], new) for key, new in self.after.functions.items() if key in old)
         return [(a, b) for a, b in pairs if (a.signature, a.tokens) != (b.signature, b.tokens)]
 
     @property
-    def changed_functions(self) -> list[Function]:
+    def changed_functions(self) -> list[FunctionNode]:
         return [*self.new_functions, *(new for _, new in self.edited_functions)]
 
     @cached_property
@@ -116,19 +116,19 @@ class Edit:
         return any(_parameters(old) < _parameters(new) for old, new in self.edited_functions)
 
     @cached_property
-    def exposed_functions(self) -> list[Function]:
+    def exposed_functions(self) -> list[FunctionNode]:
         """New ones, and those that the top level names once more, as a new export does."""
         words = Counter(map(text, self.after.outside_nodes))
         words -= Counter(map(text, self.before.outside_nodes))
         named = (f for f in self.after.functions.values() if f.name in words)
         return list(dict.fromkeys([*self.new_functions, *named]))
 
-    def aborting(self, functions: Iterable[Function]) -> bytes:
+    def aborting(self, functions: Iterable[FunctionNode]) -> bytes:
         """The functions fail as soon as they are called. All of the text is still there."""
         abort = _ABORTS[self.after.language]
         return replaced(self.after, [r for f in functions for r in self._starting(f, abort)])
 
-    def returning(self, functions: Iterable[Function], *, empty: bool) -> bytes:
+    def returning(self, functions: Iterable[FunctionNode], *, empty: bool) -> bytes:
         """The functions do nothing, and give a zero value or an arbitrary one."""
         found = ((f, _return(self.after.language, f, empty)) for f in functions)
         return replaced(self.after, [r for f, s in found if s for r in self._starting(f, s)])
@@ -179,7 +179,7 @@ class Edit:
         words = (node for node in self.after.outside_nodes if node.type.endswith("identifier"))
         return [node for node in words if text(node) not in known]
 
-    def _starting(self, function: Function, statement: str) -> list[Replacement]:
+    def _starting(self, function: FunctionNode, statement: str) -> list[Replacement]:
         guarded = _GUARDS[self.after.language].format(statement)
         return _at_start(self.after, function, guarded)
 
@@ -209,7 +209,7 @@ def with_other_text(change: FileChange, *, code_before: bool) -> bytes | None:
     return code + ending + "\n".join([*comments, ""]).encode()
 
 
-def with_other_literals(source: Source, nodes: Iterable["Node"]) -> bytes:
+def with_other_literals(source: ParsedFile, nodes: Iterable["Node"]) -> bytes:
     return replaced(source, [(n.start_byte, n.end_byte, _other_value(n)) for n in nodes])
 
 
@@ -236,7 +236,7 @@ def _is_value(node: "Node") -> bool:
     return True
 
 
-def _parameters(function: Function) -> set[str]:
+def _parameters(function: FunctionNode) -> set[str]:
     """Without those that take whatever else is passed, which are there to be ignored."""
     listed = function.node.child_by_field_name("parameters")
     plain = (
@@ -256,7 +256,7 @@ def _is_being_named(node: "Node") -> bool:
     return bool(parent and any(parent.child_by_field_name(f) == node for f in _NAMING_FIELDS))
 
 
-def _at_start(source: Source, function: Function, statement: str) -> list[Replacement]:
+def _at_start(source: ParsedFile, function: FunctionNode, statement: str) -> list[Replacement]:
     body, first = function.body, next(statements(function), None)
     if source.language == "python":
         if first is None:
@@ -275,14 +275,14 @@ def _at_start(source: Source, function: Function, statement: str) -> list[Replac
     return [(offset, offset, f" {statement}")]
 
 
-def _comment_inside(source: Source, function: Function, block: str) -> Replacement | None:
+def _comment_inside(source: ParsedFile, function: FunctionNode, block: str) -> Replacement | None:
     if not (first := next(statements(function), None)):
         return None
     start = first.start_byte - first.start_point[1]
     return None if source.data[start : first.start_byte].strip() else (start, start, block)
 
 
-def _return(language: str, function: Function, empty: bool) -> str | None:
+def _return(language: str, function: FunctionNode, empty: bool) -> str | None:
     """A statement that returns at once. None where that could not be written."""
     node = function.node
     if language == "python":

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from cloud_agents.agents.coder.verify.syntax import Function, Source, parse, replaced, text
+from cloud_agents.agents.coder.verify.syntax import FunctionNode, ParsedFile, parse, replaced, text
 from cloud_agents.checkout.changes import FileChange
 
 if TYPE_CHECKING:
@@ -107,14 +107,14 @@ def without_tests(path: str, data: bytes, names: Collection[str]) -> bytes:
     return replaced(source, [(start, start, "off_") for start in starts])
 
 
-def _edited(before: Source, after: Source) -> Iterator[Function]:
+def _edited(before: ParsedFile, after: ParsedFile) -> Iterator[FunctionNode]:
     for key, new in after.functions.items():
         old = before.functions.get(key)
         if not old or (old.signature, old.tokens) != (new.signature, new.tokens):
             yield new
 
 
-def _is_test(source: Source, function: Function) -> bool:
+def _is_test(source: ParsedFile, function: FunctionNode) -> bool:
     if source.language != "javascript":
         return bool(_TEST_NAME.fullmatch(function.name))
     return bool((callee := _callee(function)) and _TEST_CALL.fullmatch(text(callee)))
@@ -124,14 +124,14 @@ def _holds(outer: "Node", inner: "Node") -> bool:
     return outer.start_byte <= inner.start_byte < outer.end_byte
 
 
-def _callee(function: Function) -> "Node | None":
+def _callee(function: FunctionNode) -> "Node | None":
     """Of the call that the function is passed to."""
     arguments = function.node.parent
     call = arguments.parent if arguments and arguments.type == "arguments" else None
     return call and call.child_by_field_name("function")
 
 
-def _definition(function: Function, known: Collection[str]) -> "Node":
+def _definition(function: FunctionNode, known: Collection[str]) -> "Node":
     """With its decorators, the call that it is passed to, or its class if that is new."""
     node = function.node
     while parent := node.parent:
@@ -148,7 +148,7 @@ def _definition(function: Function, known: Collection[str]) -> "Node":
     return node
 
 
-def _instructions(source: Source, like: Source | None = None) -> list[bytes]:
+def _instructions(source: ParsedFile, like: ParsedFile | None = None) -> list[bytes]:
     """The comments that a runner reads, but not those of functions that `like` lacks."""
     known = (like or source).functions
     old = (f for key, f in source.functions.items() if key in known and source.language == "go")
@@ -156,16 +156,16 @@ def _instructions(source: Source, like: Source | None = None) -> list[bytes]:
     return [*examples, *_INSTRUCTION.findall(source.data)]
 
 
-def _imports(source: Source) -> list["Node"]:
+def _imports(source: ParsedFile) -> list["Node"]:
     return [node for node in source.root.named_children if _IMPORT.match(text(node))]
 
 
-def _names(source: Source, imports: list["Node"]) -> list[set[str]]:
+def _names(source: ParsedFile, imports: list["Node"]) -> list[set[str]]:
     leaves = (source.leaves_in(*node.byte_range) for node in imports)
     return [{text(n) for n in each if n.is_named and text(n) != "require"} for each in leaves]
 
 
-def _code_without(source: Source, nodes: list["Node"]) -> list[tuple[str, int]]:
+def _code_without(source: ParsedFile, nodes: list["Node"]) -> list[tuple[str, int]]:
     """Each token has its column, since indentation may be code."""
     inside = {leaf for node in nodes for leaf in source.leaves_in(*node.byte_range)}
     return [(text(leaf), leaf.start_point[1]) for leaf in source.leaves if leaf not in inside]

@@ -5,7 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cloud_agents.agents.coder.verify.assertions import checked_calls
-from cloud_agents.agents.coder.verify.candidates import MAX_TEST_FILES, Candidates, find_candidates
+from cloud_agents.agents.coder.verify.candidates import (
+    MAX_TEST_FILES,
+    CandidateTests,
+    find_candidates,
+)
 from cloud_agents.agents.coder.verify.change import (
     Change,
     added_text,
@@ -13,7 +17,7 @@ from cloud_agents.agents.coder.verify.change import (
     written_over,
 )
 from cloud_agents.agents.coder.verify.mutants import with_other_text
-from cloud_agents.agents.coder.verify.mutation import Finding, Mutation
+from cloud_agents.agents.coder.verify.mutation import Mutation, ProofResult
 from cloud_agents.agents.coder.verify.runs import Runs, function_name, having, outcomes
 from cloud_agents.agents.coder.verify.syntax import code_of
 from cloud_agents.checkout.reports import TestRun
@@ -31,18 +35,18 @@ _STILL_FAILS = "a test that checks the same call failed on the base, and still f
 _UNSTEADY = "the tests do not give the same result twice, or read the source as text"
 
 
-async def with_old_text(runs: Runs, change: Change, candidates: Candidates) -> str:
+async def with_old_text(runs: Runs, change: Change, candidates: CandidateTests) -> str:
     """The change's tree, with the lines that it removed as comments."""
     texts = await in_thread(_with_other_texts, change, False)
     return await written_over(runs.clone, change.tree, {**texts, **candidates.focus})
 
 
 async def prove(
-    runs: Runs, change: Change, candidates: Candidates, after: TestRun, repeat: TestRun | None
-) -> Finding:
+    runs: Runs, change: Change, candidates: CandidateTests, after: TestRun, repeat: TestRun | None
+) -> ProofResult:
     """`repeat` is a run of the candidates on the tree of `with_old_text`, if one was made."""
     if not candidates.tests:
-        return Finding()
+        return ProofResult()
     steady = await _steady(runs, change, candidates, repeat)
     is_narrowed = candidates.focus or (candidates.only and runs.is_narrowed(runs.made[-1][1]))
     if not steady.tests and is_narrowed:
@@ -50,16 +54,16 @@ async def prove(
         whole = await find_candidates(runs, change, after, narrow=False)
         whole = replace(whole, failed=[test for test in whole.failed if test in candidates.tests])
         if not whole.tests and not set(candidates.failed) & set(having(runs.base, "failed")):
-            return Finding(needs_no_fix=True)
+            return ProofResult(needs_no_fix=True)
         steady = await _steady(runs, change, whole, None) if whole.tests else whole
     old_failures = having(runs.base, "failed", candidates.failed)
     flaky = [test for test in old_failures if test not in steady.tests and not change.judges]
     if not (change.edits or change.changes_unparsed_code or change.data):
-        return Finding(why_not=_ONLY_COMMENTS, flaky=flaky)
+        return ProofResult(why_not=_ONLY_COMMENTS, flaky=flaky)
     if not steady.tests:
-        return Finding(why_not=_UNSTEADY, flaky=flaky)
+        return ProofResult(why_not=_UNSTEADY, flaky=flaky)
     if await _old_test_still_fails(runs, change, after):
-        return Finding(why_not=_STILL_FAILS, flaky=flaky)
+        return ProofResult(why_not=_STILL_FAILS, flaky=flaky)
     files = [*change.test_sources, *runs.files_of(steady.tests)][:MAX_TEST_FILES]
     sources = await read_files(runs.clone, change.tree, files)
     code = await in_thread(lambda: "\n".join(_test_code(change, sources)))
@@ -102,8 +106,8 @@ def _with_other_texts(change: Change, code_before: bool) -> dict[str, bytes]:
 
 
 async def _steady(
-    runs: Runs, change: Change, candidates: Candidates, repeat: TestRun | None
-) -> Candidates:
+    runs: Runs, change: Change, candidates: CandidateTests, repeat: TestRun | None
+) -> CandidateTests:
     """Those that pass and fail again. Each side has the other's text, which no result may need."""
     tests, failed = candidates.tests, list(candidates.failed)
     label = "Proving tests with the change, again"
@@ -129,7 +133,7 @@ async def _steady(
     )
 
 
-async def _repeats(runs: Runs, change: Change, candidates: Candidates) -> int:
+async def _repeats(runs: Runs, change: Change, candidates: CandidateTests) -> int:
     """More where the code names a source of chance, or where no test was written for the fix."""
     old = having(runs.base, "failed", candidates.failed)
     sources = await read_files(runs.clone, change.tree, runs.files_of(old)[:MAX_TEST_FILES])

@@ -56,7 +56,7 @@ class Token(NamedTuple):
 
 
 @dataclass(eq=False)
-class Function:
+class FunctionNode:
     name: str
     node: "Node"
     body: "Node"
@@ -65,10 +65,10 @@ class Function:
     """Of its body, without the named functions inside it."""
 
 
-class Source:
+class ParsedFile:
     def __init__(self, language: str, data: bytes, root: "Node") -> None:
         self.language, self.data, self.root = language, data, root
-        self.functions: dict[str, Function] = {}
+        self.functions: dict[str, FunctionNode] = {}
         """By a name that is qualified by what encloses it, and numbered if it repeats."""
         self.outside: list[Token] = []
         """What is in no function."""
@@ -94,7 +94,7 @@ class Source:
         return "".join(parts)
 
     def _read(self, root: "Node") -> None:
-        waiting: list[tuple[Node, str, Function | None, int]] = [(root, "", None, 0)]
+        waiting: list[tuple[Node, str, FunctionNode | None, int]] = [(root, "", None, 0)]
         while waiting:
             node, scope, function, depth = waiting.pop()
             if is_comment(node) or _is_rust_test(node):
@@ -107,13 +107,13 @@ class Source:
                 scope = f"{scope}{_receiver(node)}{name}"
                 while scope in self.functions:
                     scope += "'"
-                self.functions[scope] = function = Function(name, node, body)
+                self.functions[scope] = function = FunctionNode(name, node, body)
                 scope, depth = f"{scope}.", 0
             elif body and (owner := _field(node, "name") or _field(node, "type")):
                 scope = f"{scope}{owner}."
             waiting += [(child, scope, function, depth + 1) for child in reversed(node.children)]
 
-    def _add_leaf(self, node: "Node", function: Function | None, depth: int) -> None:
+    def _add_leaf(self, node: "Node", function: FunctionNode | None, depth: int) -> None:
         if not (token := Token(text(node), depth)).text.strip():
             return
         self.leaves.append(node)
@@ -127,7 +127,7 @@ class Source:
 
 
 @lru_cache(maxsize=8)
-def parse(path: str, data: bytes | None) -> Source | None:
+def parse(path: str, data: bytes | None) -> ParsedFile | None:
     """None for a language with no parser here, or a very large file. No file is an empty one."""
     language, data = _LANGUAGES.get(PurePosixPath(path).suffix), data or b""
     if not language or len(data) > _MAX_BYTES:
@@ -136,7 +136,7 @@ def parse(path: str, data: bytes | None) -> Source | None:
     from tree_sitter import Parser
 
     family = "javascript" if language in ("typescript", "tsx") else language
-    return Source(family, data, Parser(grammar).parse(data).root_node)
+    return ParsedFile(family, data, Parser(grammar).parse(data).root_node)
 
 
 def is_malformed(path: str, data: bytes | None) -> bool:
@@ -161,7 +161,7 @@ def code_of(path: str, data: bytes | None) -> str:
     return "\n".join(x for x in lines if x.strip() and not (mark and x.lstrip().startswith(mark)))
 
 
-def replaced(source: Source, replacements: Iterable[Replacement]) -> bytes:
+def replaced(source: ParsedFile, replacements: Iterable[Replacement]) -> bytes:
     """One that lies inside an earlier one is left out."""
     parts, offset = [], 0
     for start, end, new in sorted(replacements):
@@ -190,7 +190,7 @@ def is_comment(node: "Node") -> bool:
     return node.type.endswith("comment")
 
 
-def statements(function: Function) -> Iterator["Node"]:
+def statements(function: FunctionNode) -> Iterator["Node"]:
     for child in function.body.named_children:
         inner = child.named_children if child.type == "statement_list" else [child]
         yield from (node for node in inner if not is_comment(node))

@@ -4,15 +4,15 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from cloud_agents.agents.coder.branch import Commit
+from cloud_agents.agents.coder.branch import BranchCommit
 from cloud_agents.agents.coder.evidence import AFTER_RUN, DraftReason, Evidence, SuiteEvidence
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.agents.coder.verify import assertions, inspection, planting, proof, regressions
-from cloud_agents.agents.coder.verify.candidates import Candidates, find_candidates
+from cloud_agents.agents.coder.verify.candidates import CandidateTests, find_candidates
 from cloud_agents.agents.coder.verify.change import Change, added_text, paths, read_change
 from cloud_agents.agents.coder.verify.declarations import read_declarations, reason_for
 from cloud_agents.agents.coder.verify.harness import scripts_run_by
-from cloud_agents.agents.coder.verify.mutation import Finding
+from cloud_agents.agents.coder.verify.mutation import ProofResult
 from cloud_agents.agents.coder.verify.runs import (
     RunCache,
     Runs,
@@ -86,7 +86,7 @@ class Verifier:
             self.saw_failure(tree, was_submitted=True)
         return await in_thread(self._concluded, change, found)
 
-    async def verify_pushed(self, pushed: Commit) -> VerifiedChange:
+    async def verify_pushed(self, pushed: BranchCommit) -> VerifiedChange:
         """Verify the branch's tip, and keep the wording of the commit that was pushed."""
         self._task.context.progress("The work is already pushed: measuring the branch again")
         tree = self._task.branch.commits[0].tree
@@ -135,7 +135,7 @@ class Verifier:
         runs: Runs,
         change: Change,
         after: TestRun,
-        candidates: Candidates,
+        candidates: CandidateTests,
         declared: Mapping[str, str],
     ) -> SuiteEvidence:
         old = await regressions.run_old_tests(runs, change, after, evidence.flaky)
@@ -201,7 +201,7 @@ class Verifier:
         runs: Runs,
         change: Change,
         after: TestRun,
-        candidates: Candidates,
+        candidates: CandidateTests,
         scripts: Sequence[str],
     ) -> SuiteEvidence:
         planted = planting.Planted()
@@ -217,7 +217,7 @@ class Verifier:
             planted = await planting.plant_failing_test(runs, change, tree, only, after)
         elif after.green:
             planted = await planting.plant_last_statement(runs, change, scripts)
-        finding = Finding()
+        finding = ProofResult()
         if not planted.hidden:
             finding = await proof.prove(runs, change, candidates, after, planted.run)
         if (

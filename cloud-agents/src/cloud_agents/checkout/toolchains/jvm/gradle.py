@@ -94,7 +94,7 @@ done
 _HINT = "Gradle could not fetch what the build needs. Name a mirror in ~/.gradle/init.gradle."
 
 
-class _Options(BaseModel):
+class _GradleOptions(BaseModel):
     source: int | None = None
     preferred: int | None = None
     url: str = ""
@@ -143,7 +143,7 @@ class Gradle(Toolchain):
 
     async def install(self, install: Install, installer: Installer) -> None:
         options, variables = (
-            _Options.model_validate(install.options),
+            _GradleOptions.model_validate(install.options),
             installer.environment.variables,
         )
         offline = "GRADLE_OFFLINE" in installer.sandbox.registries.setup.env
@@ -250,7 +250,7 @@ class Gradle(Toolchain):
     def _install(self, files: RepoFiles, path: str) -> Install:
         wrapper = runtime.properties(files.text(path, _WRAPPER))
         levels = map(runtime.major, _LEVEL.findall(_scripts(files, path)))
-        options = _Options(
+        options = _GradleOptions(
             source=min(filter(None, levels), default=None),
             preferred=runtime.preferred_java(files, path),
             url=wrapper.get("distributionUrl", ""),

@@ -89,7 +89,7 @@ _REMOVE_OUTPUT = (
 _HINT = "Maven could not fetch what the build needs. Name a mirror in ~/.m2/settings.xml."
 
 
-class _Options(BaseModel):
+class _MavenOptions(BaseModel):
     goal: str = "test"
     arguments: list[str] = []
     """The profiles and modules that the command names."""
@@ -256,7 +256,7 @@ class Maven(Toolchain):
         wrapper = runtime.properties(files.text(path, _WRAPPER) or files.text(_WRAPPER))
         # A profile's level applies only on a JDK that has it.
         pom = re.sub(r"(?s)<profiles>.*</profiles>|<!--.*?-->", "", files.text(path, "pom.xml"))
-        options = _Options(
+        options = _MavenOptions(
             goal=goal,
             arguments=list(arguments),
             source=min(filter(None, map(runtime.major, _LEVEL.findall(pom))), default=None),
@@ -267,8 +267,8 @@ class Maven(Toolchain):
         return Install(toolchain=self.name, path=path, options=options.model_dump())
 
 
-def _options(install: Install) -> _Options:
-    return _Options.model_validate(install.options)
+def _options(install: Install) -> _MavenOptions:
+    return _MavenOptions.model_validate(install.options)
 
 
 def _dry_run(install: Install) -> str:

@@ -49,7 +49,7 @@ class Options(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Package:
+class NodePackage:
     files: RepoFiles
     path: str
 
@@ -72,7 +72,7 @@ class Package:
         return join(self.path, name) in self.files
 
     @cached_property
-    def members(self) -> list["Package"]:
+    def members(self) -> list["NodePackage"]:
         listed = self.manifest.get("workspaces")
         patterns = strings(yaml_table(self.text("pnpm-workspace.yaml")).get("packages"))
         patterns = patterns or strings(listed) or strings(table(listed).get("packages"))
@@ -80,7 +80,7 @@ class Package:
         unwanted = [_glob(pattern[1:]) for pattern in patterns if pattern.startswith("!")]
         folders = sorted(map(parent, self.files.named(MANIFEST))) if patterns else []
         return [
-            Package(self.files, folder)
+            NodePackage(self.files, folder)
             for folder in folders
             if folder != self.path and is_inside(folder, self.path)
             if "node_modules" not in (name := f"{relative(folder, self.path)}/")
@@ -149,10 +149,10 @@ class Package:
             yield table(toml(self.files.text(folder, "mise.toml")), "tools").get("node")
 
 
-def workspace_around(files: RepoFiles, path: str) -> Package | None:
+def workspace_around(files: RepoFiles, path: str) -> NodePackage | None:
     """The package to install for commands in this folder: the nearest, or its workspace's root."""
     folders = [path, *map(str, PurePosixPath(path).parents)]
-    around = [Package(files, folder) for folder in folders if join(folder, MANIFEST) in files]
+    around = [NodePackage(files, folder) for folder in folders if join(folder, MANIFEST) in files]
     roots = (p for p in around[1:] if any(member.path == around[0].path for member in p.members))
     return next(roots, around[0] if around else None)
 

@@ -13,8 +13,8 @@ from cloud_agents.checkout.toolchains.node.packages import (
     INSTALL_EVENTS,
     MANIFEST,
     TEST_SCRIPTS,
+    NodePackage,
     Options,
-    Package,
 )
 from cloud_agents.checkout.toolchains.node.results import BUILD_FOLDER
 from cloud_agents.checkout.toolchains.node.steps import Step, steps_of
@@ -36,7 +36,7 @@ def find_projects(files: RepoFiles) -> Iterator[Project]:
     seen: set[str] = set()
     for folder in sorted(folders, key=len):
         if folder not in seen:
-            root = Package(files, folder)
+            root = NodePackage(files, folder)
             seen.update(member.path for member in root.members)
             yield from _Workspace(root, root.options(jobs), jobs).projects(folders)
 
@@ -50,7 +50,7 @@ def install_of(path: str, options: Options) -> Install:
 class _Workspace:
     """A package by itself is a workspace with no members."""
 
-    root: Package
+    root: NodePackage
     options: Options
     jobs: list[CiJob]
 
@@ -74,7 +74,7 @@ class _Workspace:
             yield Project(path=self.root.path, toolchain=NAME, recipes=recipes)
         yield from members
 
-    def _is_run_by(self, runs: Sequence[Step], member: Package) -> bool:
+    def _is_run_by(self, runs: Sequence[Step], member: NodePackage) -> bool:
         """Whether one of the root's runners takes the member's tests."""
         tests = [relative(path, self.root.path) for path in _tests_in(member)]
         for step in runs:
@@ -84,7 +84,7 @@ class _Workspace:
                 return True
         return False
 
-    def _recipes(self, package: Package) -> tuple[Recipe, ...]:
+    def _recipes(self, package: NodePackage) -> tuple[Recipe, ...]:
         manager = self.options.manager
         found = list(self._test_commands(package))[:2]
         if self._script_may_test(package) and (not found or package is self.root):
@@ -111,7 +111,7 @@ class _Workspace:
                 recipes.setdefault((text, options.complete), recipe)
         return tuple(recipes.values())
 
-    def _script_may_test(self, package: Package) -> bool:
+    def _script_may_test(self, package: NodePackage) -> bool:
         """One that only lints, as for the assets of a project in another language, is no suite."""
         script = package.scripts.get("test", "")
         if not script or "no test specified" in script:
@@ -119,12 +119,12 @@ class _Workspace:
         steps = self._steps(package, f"{self.options.manager} test")
         return not all(step.is_check for step in steps) or bool(_tests_in(package))
 
-    def _has_more_to_install(self, package: Package) -> bool:
+    def _has_more_to_install(self, package: NodePackage) -> bool:
         return bool(self.root.dependencies or package.dependencies) or any(
             event in self.root.scripts for event in INSTALL_EVENTS
         )
 
-    def _test_commands(self, package: Package) -> Iterator[tuple[str, str, list[Step]]]:
+    def _test_commands(self, package: NodePackage) -> Iterator[tuple[str, str, list[Step]]]:
         """The source, text and steps of each command that reaches a runner, the likeliest first."""
         manager, seen = self.options.manager, set()
         for source, written, is_runnable in self._written_commands(package):
@@ -138,7 +138,7 @@ class _Workspace:
                 as_written = (is_runnable and kept == steps and is_one_run) or "$npm_" in text
                 yield source, written if as_written else text, kept
 
-    def _written_commands(self, package: Package) -> Iterator[tuple[str, str, bool]]:
+    def _written_commands(self, package: NodePackage) -> Iterator[tuple[str, str, bool]]:
         manager = self.options.manager
         for name in TEST_SCRIPTS:
             if name in package.scripts:
@@ -163,17 +163,17 @@ class _Workspace:
         if any("node:test" in source for source in sources):
             yield "its test files", "node --test", True
 
-    def _steps(self, package: Package, command: str) -> list[Step]:
+    def _steps(self, package: NodePackage, command: str) -> list[Step]:
         return steps_of(command, package.scripts, self.options.manager)
 
-    def _only_checks_types(self, package: Package, step: Step) -> bool:
+    def _only_checks_types(self, package: NodePackage, step: Step) -> bool:
         """Whether it is a `tsc` that writes no code, or a build made of those and other checks."""
         is_build = step.words[:2] == (self.options.manager, "run") and len(step.words) == 3
         parts = self._steps(package, package.scripts.get(step.words[2], "")) if is_build else [step]
         compiling = [part for part in parts if not part.is_check]
         return bool(parts) and all(_writes_no_code(package, part) for part in compiling)
 
-    def _without_thresholds(self, package: Package, step: Step) -> Step:
+    def _without_thresholds(self, package: NodePackage, step: Step) -> Step:
         """With the flags that turn off the coverage that the runner's own settings demand."""
         runner = step.runner[0] if step.runner else ""
         config = _runner_config(package, step) + package.text(MANIFEST)
@@ -190,7 +190,7 @@ class _Workspace:
             return commands.with_flags(step, ["--disable-coverage", "--allow-empty-coverage"])
         return step
 
-    def _builds(self, package: Package, steps: Sequence[Step]) -> tuple[list[str], list[str]]:
+    def _builds(self, package: NodePackage, steps: Sequence[Step]) -> tuple[list[str], list[str]]:
         """The builds that the tests appear to need first, and all that they might."""
         used = [other for other in self._used_by(package) if _is_unbuilt(other)]
         others = [command for other in used for command in self._build(other, package)]
@@ -204,23 +204,23 @@ class _Workspace:
             own = [command for member in unbuilt for command in self._build(member, package)]
         return likely + own * _imports_build(package, steps), others + own
 
-    def _build(self, package: Package, start: Package) -> list[str]:
+    def _build(self, package: NodePackage, start: NodePackage) -> list[str]:
         manager, folder = self.options.manager, relative(package.path, start.path)
         where = "" if package is start else f" {_FOLDER_FLAGS[manager]} {shlex.quote(folder)}"
         names = [name for name in _BUILD_SCRIPTS if name in package.scripts]
         return [f"{manager}{where} run {name}" for name in names[:1]]
 
     @cached_property
-    def _by_name(self) -> dict[str, Package]:
+    def _by_name(self) -> dict[str, NodePackage]:
         return {str(member.manifest.get("name")): member for member in self.root.members}
 
-    def _used_by(self, package: Package) -> list[Package]:
+    def _used_by(self, package: NodePackage) -> list[NodePackage]:
         return [other for other in self._in_order([package]) if other is not package]
 
-    def _in_order(self, packages: Sequence[Package]) -> list[Package]:
+    def _in_order(self, packages: Sequence[NodePackage]) -> list[NodePackage]:
         """These and the members that they use, each after those that it uses."""
-        ordered: list[Package] = []
-        seen: set[Package] = set()
+        ordered: list[NodePackage] = []
+        seen: set[NodePackage] = set()
         waiting = [(package, False) for package in reversed(packages)]
         while waiting:
             package, is_ready = waiting.pop()
@@ -233,14 +233,14 @@ class _Workspace:
         return ordered
 
 
-def _runner_config(package: Package, step: Step) -> str:
+def _runner_config(package: NodePackage, step: Step) -> str:
     """The text of Jest's or Vitest's settings."""
     stems = {"jest": ["jest"], "vitest": ["vitest", "vite"]}.get((step.runner or ("",))[0], [])
     names = (f"{stem}.config{suffix}" for stem in stems for suffix in (*SUFFIXES, ".json"))
     return "".join(map(package.text, names))
 
 
-def _writes_no_code(package: Package, step: Step) -> bool:
+def _writes_no_code(package: NodePackage, step: Step) -> bool:
     if step.words[0] != "tsc":
         return False
     name = next((word for word in step.words if word.endswith(".json")), "tsconfig.json")
@@ -256,16 +256,16 @@ def _may_test(line: str) -> bool:
     )
 
 
-def _tests_in(package: Package) -> list[str]:
+def _tests_in(package: NodePackage) -> list[str]:
     return sorted(filter(is_test_file, package.files.under(package.path)))
 
 
-def _is_unbuilt(package: Package) -> bool:
+def _is_unbuilt(package: NodePackage) -> bool:
     """Whether the code that it exports is missing from the repository."""
     return (found := _entries_found(package)) != [] and not any(found)
 
 
-def _entries_found(package: Package) -> list[bool]:
+def _entries_found(package: NodePackage) -> list[bool]:
     """For each file that it exports, whether the repository has it."""
     entries = re.findall(r"'([^'*]+\.[cm]?js)'", str([package.manifest.get("exports")]))
     main = package.manifest.get("main")
@@ -274,7 +274,7 @@ def _entries_found(package: Package) -> list[bool]:
     return [any(package.has(entry + end) for end in endings) for entry in entries]
 
 
-def _imports_build(package: Package, steps: Sequence[Step]) -> bool:
+def _imports_build(package: NodePackage, steps: Sequence[Step]) -> bool:
     """Whether its tests are in, or import from, a folder that only a build makes."""
     files = package.files
     folders = {folder for step in steps for folder in commands.uses_build_folder(step)}

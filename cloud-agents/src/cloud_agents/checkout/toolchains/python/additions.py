@@ -8,7 +8,7 @@ from cloud_agents.checkout.recipe import is_inside, relative
 from cloud_agents.checkout.toolchains.python.interpreters import Interpreter
 from cloud_agents.checkout.toolchains.python.package import (
     NOT_FOR_TESTS,
-    Package,
+    PythonPackage,
     Read,
     holds,
     name_of,
@@ -44,8 +44,10 @@ def added_requirements(
         if is_inside(file, path) and not NOT_FOR_TESTS.search(relative(file, path))
     ]
     old = set(_stated(read_base, folders, files))
-    own = {Package(read, folder).metadata.name for folder in folders}
-    was, locked = (Package(source, path).locked(python.markers) for source in (read_base, read))
+    own = {PythonPackage(read, folder).metadata.name for folder in folders}
+    was, locked = (
+        PythonPackage(source, path).locked(python.markers) for source in (read_base, read)
+    )
     moved = [f"{n}=={v}" for n, v in locked.items() if n in installed and was.get(n) != v]
     lines = []
     for line in dict.fromkeys([*_stated(read, folders, files), *moved]):
@@ -66,7 +68,7 @@ def added_requirements(
 
 def _stated(read: Read, folders: list[str], files: list[str]) -> Iterator[str]:
     for folder in folders:
-        package = Package(read, folder)
+        package = PythonPackage(read, folder)
         yield from package.metadata.requires
         for lists in (package.metadata.extras, package.groups):
             yield from (line for name in chosen([ALL], lists) for line in lists[name])

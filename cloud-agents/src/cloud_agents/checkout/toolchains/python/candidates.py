@@ -18,10 +18,10 @@ from cloud_agents.checkout.recipe import (
     relative,
 )
 from cloud_agents.checkout.scripts import CiJob
-from cloud_agents.checkout.toolchains.python.commands import DJANGO, PYTEST, Invocation
+from cloud_agents.checkout.toolchains.python.commands import DJANGO, PYTEST, RunnerCall
 from cloud_agents.checkout.toolchains.python.imports import imported_requirements
 from cloud_agents.checkout.toolchains.python.interpreters import PythonRequest
-from cloud_agents.checkout.toolchains.python.package import Package, name_of
+from cloud_agents.checkout.toolchains.python.package import PythonPackage, name_of
 from cloud_agents.checkout.toolchains.python.plans import Plan
 from cloud_agents.checkout.toolchains.python.requirements import (
     ALL,
@@ -70,8 +70,8 @@ _UNUSUAL_JOB = re.compile(r"release|publish|deploy|nightly|bench|downstream|inte
 @dataclass(frozen=True)
 class Candidates:
     files: RepoFiles
-    package: Package
-    packages: Mapping[str, Package]
+    package: PythonPackage
+    packages: Mapping[str, PythonPackage]
     """All of the repository's."""
     tests: Sequence[str] = ()
     inner: Sequence[str] = ()
@@ -120,7 +120,7 @@ class Candidates:
         use = rf"""(import |from |['"]){name}[\s.'"]"""
         return name in self.package.metadata.name or bool(re.search(use, self._test_text))
 
-    def _recipe(self, source: str, wanted: Wanted, command: Invocation) -> Recipe:
+    def _recipe(self, source: str, wanted: Wanted, command: RunnerCall) -> Recipe:
         if command.runner == "pytest":
             command = self._for_own_tests(command)
         installs = (self._install(wanted, str(command)),)
@@ -161,7 +161,7 @@ class Candidates:
             plans[-1].read(script, self.package.path)
         return plans
 
-    def _commands(self, plan: Plan) -> list[Invocation]:
+    def _commands(self, plan: Plan) -> list[RunnerCall]:
         """Empty if the plan runs none of this project's tests."""
         runs = [self._tests_only(run) for run in plan.runs]
         runs = [run for run in runs if self._is_ours(run)]
@@ -180,7 +180,7 @@ class Candidates:
             return [replace(PYTEST, variables=command.variables), command]
         return [command]
 
-    def _tests_only(self, run: Invocation) -> Invocation:
+    def _tests_only(self, run: RunnerCall) -> RunnerCall:
         def exists(target: str) -> bool:
             path = join(self.package.path, run.folder, target)
             is_file = path in self.files and path.endswith((".py", ".rst", ".md"))
@@ -188,7 +188,7 @@ class Candidates:
 
         return run.tests_only(exists)
 
-    def _is_ours(self, run: Invocation) -> bool:
+    def _is_ours(self, run: RunnerCall) -> bool:
         folder = join(self.package.path, run.folder)
         script = run.launcher[1]
         return (
@@ -198,7 +198,7 @@ class Candidates:
             and (self._share(run) > 0 or not self.tests)
         )
 
-    def _share(self, run: Invocation) -> float:
+    def _share(self, run: RunnerCall) -> float:
         """Of the project's test files, those that the command can reach."""
         targets = run.targets or [ROOT]
         if run.runner == "unittest" and any("." in t.removesuffix(".py") for t in run.targets):
@@ -217,12 +217,12 @@ class Candidates:
                 folders.add(path)
         return folders
 
-    def _plain_commands(self) -> list[Invocation]:
+    def _plain_commands(self) -> list[RunnerCall]:
         package = self.package
         needs = {name_of(line) for line in _lines(self._completed(self._listed), package)}
         uses_pytest = package.configures_pytest or any(name.startswith("pytest") for name in needs)
         scripts = [name for name in ("runtests.py", "tests/runtests.py") if package.text(name)]
-        own = [Invocation("script", ("python3", name)) for name in scripts]
+        own = [RunnerCall("script", ("python3", name)) for name in scripts]
         settings = ""
         if manage := self._nearest("manage.py"):
             named = re.search(r"_SETTINGS_MODULE\W+([\w.]+)['\"]", package.text(manage))
@@ -234,7 +234,7 @@ class Candidates:
             texts = (package.text(path) for path in self._settings_files(parent(manage)))
             collects = any("ManifestStaticFilesStorage" in text for text in texts)
             first = shlex.join([*launcher[:2], "collectstatic", "--noinput", "-v0"]) * collects
-            own += [Invocation("django", launcher, (), (), folder, step) for step in (first, "")]
+            own += [RunnerCall("django", launcher, (), (), folder, step) for step in (first, "")]
         elif "django" in needs and (path := self._nearest("settings.py", "test_settings.py")):
             settings = path.removesuffix(".py").replace("/", ".")
             own.append(DJANGO.adding(f"--settings={settings}"))
@@ -264,7 +264,7 @@ class Candidates:
             paths = [path for path in paths if "test" in path or path.endswith("manage.py")]
         return min(paths, key=lambda path: (path.count("/"), path), default=None)
 
-    def _for_own_tests(self, command: Invocation) -> Invocation:
+    def _for_own_tests(self, command: RunnerCall) -> RunnerCall:
         settings, folder = self.package.pytest_settings, join(self.package.path, command.folder)
         if "--cov" in str(settings.get("addopts")):  # its threshold would fail a narrowed run
             command = command.adding("--no-cov")
@@ -338,17 +338,17 @@ class Candidates:
             known = dict(wanted.projects)
             for line in list(_lines(wanted, package)):
                 if line.startswith("."):
-                    wanted.add_lines(Package(package.read, ROOT), [line])
+                    wanted.add_lines(PythonPackage(package.read, ROOT), [line])
                 elif (requirement := parsed(line)) and (part := by_name.get(name_of(line))):
                     wanted.add_project(part, requirement.extras)
         return wanted
 
 
-def _lines(wanted: Wanted, package: Package) -> Iterator[str]:
+def _lines(wanted: Wanted, package: PythonPackage) -> Iterator[str]:
     """All that the manifests state. Paths are made relative to the repository's root."""
     yield from wanted.packages
     for path, extras in wanted.projects.items():
-        metadata = Package(package.read, path).metadata
+        metadata = PythonPackage(package.read, path).metadata
         more = (line for name in chosen(extras, metadata.extras) for line in metadata.extras[name])
         for line in (*metadata.requires, *more):
             yield f"./{join(path, line)}" if line.startswith(".") else line

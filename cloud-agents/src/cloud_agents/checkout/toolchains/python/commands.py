@@ -35,7 +35,7 @@ _DISCOVERY_OPTIONS = re.compile(r"-[st]|--(start|top-level)-directory")
 
 
 @dataclass(frozen=True)
-class Invocation:
+class RunnerCall:
     runner: Runner
     launcher: Sequence[str]
     """The words up to the runner's own arguments."""
@@ -75,7 +75,7 @@ class Invocation:
         chosen = " and ".join([*earlier, *(f"not {mark}" for mark in marks)])
         return replace(self, arguments=[*kept, "-m", chosen])
 
-    def tests_only(self, exists: Callable[[str], bool]) -> "Invocation":
+    def tests_only(self, exists: Callable[[str], bool]) -> "RunnerCall":
         """Started plainly, and without coverage, reports, workers or values that are not known."""
         if self.runner == "pytest":
             launcher = PYTEST.launcher
@@ -97,7 +97,7 @@ class Invocation:
                 kept += words if self._keeps(name) or words == ["discover"] else ()
             elif exists(words[0]) or (takes_modules and re.fullmatch(r"[A-Za-z_][\w.]*", name)):
                 kept.append(posixpath.normpath(words[0]))
-        return Invocation(self.runner, launcher, kept, self.variables, self.folder)
+        return RunnerCall(self.runner, launcher, kept, self.variables, self.folder)
 
     def narrowed(self, files: Sequence[str]) -> Self | None:
         files = [relative(file, self.folder) for file in files]
@@ -141,12 +141,12 @@ class Invocation:
             yield [word, waiting.pop()] if follows else [word]
 
 
-PYTEST = Invocation("pytest", ("python3", "-m", "pytest", "-q"))
-DJANGO = Invocation("django", ("python3", "-m", "django", "test"))
-UNITTEST = Invocation("unittest", ("python3", "-m", "unittest"))
+PYTEST = RunnerCall("pytest", ("python3", "-m", "pytest", "-q"))
+DJANGO = RunnerCall("django", ("python3", "-m", "django", "test"))
+UNITTEST = RunnerCall("unittest", ("python3", "-m", "unittest"))
 
 
-def invocation(command: list[str]) -> Invocation | None:
+def invocation(command: list[str]) -> RunnerCall | None:
     """None unless the words of this simple command start a runner."""
     variables, words = split_assignments(command)
     names = list(map(posixpath.basename, words))
@@ -155,19 +155,19 @@ def invocation(command: list[str]) -> Invocation | None:
         if name in _NOT_RUNNING:
             break
         if name in ("pytest", "py.test") and before not in ("--with", "--group", "--extra"):
-            return Invocation("pytest", words[: at + 1], words[at + 1 :], variables)
+            return RunnerCall("pytest", words[: at + 1], words[at + 1 :], variables)
         if (before, name) == ("-m", "unittest"):
-            return Invocation("unittest", words[: at + 1], words[at + 1 :], variables)
+            return RunnerCall("unittest", words[: at + 1], words[at + 1 :], variables)
         if name in ("manage.py", "django-admin", "django") and after == ["test"]:
-            return Invocation("django", words[: at + 2], words[at + 2 :], variables)
+            return RunnerCall("django", words[: at + 2], words[at + 2 :], variables)
         if _SCRIPT.fullmatch(name) and (not at or before == "run" or _LAUNCHER.fullmatch(before)):
-            return Invocation("script", words[: at + 1], words[at + 1 :], variables)
+            return RunnerCall("script", words[: at + 1], words[at + 1 :], variables)
         if not _LAUNCHER.fullmatch(names[0]):
             break
     return None
 
 
-def whole_invocation(script: str) -> Invocation | None:
+def whole_invocation(script: str) -> RunnerCall | None:
     """None unless the script ends with its only runner, and needs no shell to work out a word."""
     move = _MOVE.match(script)
     script = script[move.end() :] if move else script

@@ -8,7 +8,7 @@ from cloud_agents.checkout.manifests import strings
 from cloud_agents.checkout.recipe import ROOT, Install, Project, RepoFiles, is_inside, parent
 from cloud_agents.checkout.scripts import ci_jobs
 from cloud_agents.checkout.toolchains.python.candidates import NAME, Candidates
-from cloud_agents.checkout.toolchains.python.package import BUILD_FILES, Package
+from cloud_agents.checkout.toolchains.python.package import BUILD_FILES, PythonPackage
 from cloud_agents.checkout.toolchains.python.requirements import Wanted
 
 TEST_FILE = re.compile(
@@ -43,12 +43,12 @@ def find_projects(files: RepoFiles) -> Iterator[Project]:
 
 
 def install_for(files: RepoFiles, path: str, script: str) -> Install:
-    return Candidates(files, Package(files.text, path), _packages(files)).install_for(script)
+    return Candidates(files, PythonPackage(files.text, path), _packages(files)).install_for(script)
 
 
-def _packages(files: RepoFiles) -> dict[str, Package]:
+def _packages(files: RepoFiles) -> dict[str, PythonPackage]:
     """By folder, the root first. Inside another project, it takes a name to be one."""
-    packages = {ROOT: Package(files.text, ROOT)}
+    packages = {ROOT: PythonPackage(files.text, ROOT)}
     members = strings(packages[ROOT].tool("uv", "workspace").get("members"))
     listed = [
         folder
@@ -56,7 +56,7 @@ def _packages(files: RepoFiles) -> dict[str, Package]:
         if any(fnmatch(folder, m) and folder.count("/") == m.count("/") for m in members)
     ]
     for folder in sorted({*files.project_folders(*BUILD_FILES, *_APPLICATION_FILES), *listed}):
-        package, outer = Package(files.text, folder), packages[_owner(folder, packages)]
+        package, outer = PythonPackage(files.text, folder), packages[_owner(folder, packages)]
         if package.is_named or (_is_application(package) and not _is_project(outer)):
             packages[folder] = package
     return packages
@@ -68,15 +68,15 @@ def _owner(path: str, folders: Collection[str]) -> str:
     return path
 
 
-def _is_application(package: Package) -> bool:
+def _is_application(package: PythonPackage) -> bool:
     return any(map(package.text, _APPLICATION_FILES))
 
 
-def _is_project(package: Package) -> bool:
+def _is_project(package: PythonPackage) -> bool:
     return package.is_named or _is_application(package)
 
 
-def _has_suite(package: Package, tests: dict[str, list[str]]) -> bool:
+def _has_suite(package: PythonPackage, tests: dict[str, list[str]]) -> bool:
     if not (own := tests[package.path]):
         # Its runner may be set up before it has a test, or look for other names.
         is_set_up = "pytest" in package.text("pyproject.toml") or package.configures_pytest

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from cloud_agents.checkout.toolchains.python.package import NOT_FOR_TESTS, Package, name_of
+from cloud_agents.checkout.toolchains.python.package import NOT_FOR_TESTS, PythonPackage, name_of
 
 _IMPORT = re.compile(r"""(?:^[ \t]*(?:import|from) |importorskip\(\s*['"])(\w+)""", re.MULTILINE)
 _MODULES = {
@@ -24,7 +24,9 @@ _COMMON = {
 }
 
 
-def imported_requirements(package: Package, tests: str, present: Collection[str]) -> list[str]:
+def imported_requirements(
+    package: PythonPackage, tests: str, present: Collection[str]
+) -> list[str]:
     """`tests` is their text, and `present` has the names that are to be installed anyway."""
     modules = set(map(name_of, _IMPORT.findall(tests)))
     found: dict[str, list[str]] = {}
@@ -43,7 +45,7 @@ def imported_requirements(package: Package, tests: str, present: Collection[str]
     ]
 
 
-def _optional_lists(package: Package) -> Iterator[list[str]]:
+def _optional_lists(package: PythonPackage) -> Iterator[list[str]]:
     for lists in (package.metadata.extras, package.groups):
         yield from (list(lines) for name, lines in lists.items() if not NOT_FOR_TESTS.search(name))
 

@@ -16,7 +16,12 @@ from cloud_agents.checkout.environment import NOT_DOWNLOADED, Installer, SetupFa
 from cloud_agents.checkout.recipe import join, parent
 from cloud_agents.checkout.toolchains.python.additions import added_requirements
 from cloud_agents.checkout.toolchains.python.interpreters import Interpreter, find_interpreter
-from cloud_agents.checkout.toolchains.python.package import BUILD_FILES, Metadata, Package, name_of
+from cloud_agents.checkout.toolchains.python.package import (
+    BUILD_FILES,
+    Metadata,
+    PythonPackage,
+    name_of,
+)
 from cloud_agents.checkout.toolchains.python.requirements import (
     LINTERS,
     Wanted,
@@ -104,7 +109,7 @@ async def add_dependencies(
     )
     folder = None
     if lines:
-        own = [Package(installer.files.text, p).metadata.name for p in wanted.projects]
+        own = [PythonPackage(installer.files.text, p).metadata.name for p in wanted.projects]
         moved = set(map(name_of, lines))
         pins = {name: version for name, version in have.items() if name not in moved} | locked
         folder = await _pinned_if_possible(
@@ -144,7 +149,7 @@ def _state_of(installer: Installer) -> _State | None:
 
 async def _lacks_version(installer: Installer, folders: Sequence[str]) -> bool:
     def asks_git() -> bool:
-        packages = [Package(installer.files.text, folder) for folder in folders]
+        packages = [PythonPackage(installer.files.text, folder) for folder in folders]
         texts = (p.text(name) for p in packages if not p.text("PKG-INFO") for name in BUILD_FILES)
         return any(map(_VERSION_FROM_GIT.search, texts))
 
@@ -189,7 +194,7 @@ async def _install_dependencies(installer: Installer, venv: Venv, wanted: Wanted
     lines, own = await in_thread(_requirements, installer, venv, wanted)
     if not lines:
         return None
-    package = Package(installer.files.text, venv.project)
+    package = PythonPackage(installer.files.text, venv.project)
     locked = await in_thread(package.locked, venv.python.markers)
     names, left_out = [project.name for project in own if project.name], list[str]()
     folder = None
@@ -227,7 +232,7 @@ def _blamed(lines: Iterable[str], error: str) -> list[str]:
     ]
 
 
-def _needed_to_run(package: Package, own: Iterable[Metadata]) -> set[str]:
+def _needed_to_run(package: PythonPackage, own: Iterable[Metadata]) -> set[str]:
     """An application needs its `requirements.txt`. A library's is for its developers."""
     listed = file_lines(package.read, join(package.path, "requirements.txt"))
     lines = [line for project in own for line in project.requires]
@@ -248,7 +253,7 @@ def _requirements(
     installed = {project.name: project for project in venv.installed_projects()}
     own, sources, lines = list(installed.values()), [], [*wanted.tools, *wanted.packages]
     for path, extras in wanted.projects.items():
-        stated = Package(read, path).metadata
+        stated = PythonPackage(read, path).metadata
         is_built = path in wanted.built and bool(installed)
         # Only its backend can tell the name of a project whose setup.py computes it.
         found = [installed[stated.name]] if stated.name in installed else list(installed.values())

@@ -58,7 +58,7 @@ class Metadata:
 
 
 @dataclass(frozen=True)
-class Package:
+class PythonPackage:
     read: Read
     path: str
 
@@ -73,14 +73,14 @@ class Package:
         return toml(self.text("pyproject.toml"))
 
     @cached_property
-    def outer(self) -> "Package | None":
+    def outer(self) -> "PythonPackage | None":
         """The folder above."""
-        return None if self.path == ROOT else Package(self.read, parent(self.path))
+        return None if self.path == ROOT else PythonPackage(self.read, parent(self.path))
 
     @cached_property
-    def workspace(self) -> "Package":
+    def workspace(self) -> "PythonPackage":
         """The root of the uv workspace that it lies in, or else itself."""
-        outer: Package | None = self
+        outer: PythonPackage | None = self
         while outer and "workspace" not in outer.tool("uv"):
             outer = outer.outer
         return outer or self

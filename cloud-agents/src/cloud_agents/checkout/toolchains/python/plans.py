@@ -9,8 +9,8 @@ from itertools import pairwise
 from cloud_agents.checkout.manifests import strings
 from cloud_agents.checkout.recipe import RepoFiles, is_inside, join, relative
 from cloud_agents.checkout.scripts import CiJob, make_target, simple_commands, split_assignments
-from cloud_agents.checkout.toolchains.python.commands import PYTEST, Invocation, invocation
-from cloud_agents.checkout.toolchains.python.package import Package
+from cloud_agents.checkout.toolchains.python.commands import PYTEST, RunnerCall, invocation
+from cloud_agents.checkout.toolchains.python.package import PythonPackage
 from cloud_agents.checkout.toolchains.python.requirements import ALL, Wanted, parsed
 from cloud_agents.checkout.toolchains.python.task_runners import task
 
@@ -33,11 +33,11 @@ _PIP_VALUE = re.compile(
 @dataclass
 class Plan:
     source: str
-    package: Package
+    package: PythonPackage
     files: RepoFiles
     wanted: Wanted = field(default_factory=Wanted)
     """What is installed before the first runner starts."""
-    runs: list[Invocation] = field(default_factory=list)
+    runs: list[RunnerCall] = field(default_factory=list)
     """Those of the package, as if started in it."""
     _values: dict[str, str] = field(default_factory=dict)
     _exported: dict[str, str] = field(default_factory=dict)
@@ -75,7 +75,7 @@ class Plan:
 
     def _read_command(self, words: list[str], folder: str, variables: dict[str, str]) -> None:
         if not (self.runs or (words[:2] == ["uv", "run"] and "UV_NO_SYNC" in self._values)):
-            _read_install(words, Package(self.package.read, folder), self.wanted)
+            _read_install(words, PythonPackage(self.package.read, folder), self.wanted)
         if not (run := invocation(words)):
             for name, script in self._called(words, folder):
                 if (folder, name) not in self._followed and len(self._followed) < _MAX_FOLLOWED:
@@ -102,7 +102,7 @@ class Plan:
             known = (n for n, word in enumerate(words) if _CALLS_MORE.fullmatch(word))
             words = words[next(known, 0) :]
         for name in words[1:]:
-            if script := task(Package(self.package.read, folder), words[0], name):
+            if script := task(PythonPackage(self.package.read, folder), words[0], name):
                 yield f"{words[0]} {name}", script
         if words[0] in ("make", "$(MAKE)"):
             for target in words[1:]:
@@ -113,7 +113,7 @@ class Plan:
                 yield path, text
 
 
-def _read_install(words: list[str], package: Package, wanted: Wanted) -> None:
+def _read_install(words: list[str], package: PythonPackage, wanted: Wanted) -> None:
     program = posixpath.basename(words[0])
     arguments = [part for w in words for part in (w.split("=", 1) if w[:2] == "--" else [w])]
 
@@ -143,7 +143,7 @@ def _read_install(words: list[str], package: Package, wanted: Wanted) -> None:
     wanted.add_groups(package, groups)
 
 
-def _read_pip(arguments: list[str], package: Package, wanted: Wanted) -> None:
+def _read_pip(arguments: list[str], package: PythonPackage, wanted: Wanted) -> None:
     for option, word in pairwise(["", *arguments]):
         if word == "--all-extras" or option == "--extra":
             wanted.add_project(package, [word if option == "--extra" else ALL])
@@ -161,9 +161,9 @@ def _read_pip(arguments: list[str], package: Package, wanted: Wanted) -> None:
             wanted.add_lines(package, [word])
 
 
-def _is_requirement(word: str, package: Package) -> bool:
+def _is_requirement(word: str, package: PythonPackage) -> bool:
     """A path may also lead to what an earlier step builds."""
     if word.startswith((".", "-e.")) or "/" in word:
         folder = word.removeprefix("-e").partition("[")[0]
-        return Package(package.read, join(package.path, folder)).is_named
+        return PythonPackage(package.read, join(package.path, folder)).is_named
     return bool(parsed(word)) and not word.endswith((".whl", ".gz"))

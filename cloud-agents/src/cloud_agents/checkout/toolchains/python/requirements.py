@@ -10,7 +10,12 @@ from pydantic import BaseModel
 
 from cloud_agents.checkout.recipe import is_inside, join, parent
 from cloud_agents.checkout.toolchains.python.interpreters import PythonRequest
-from cloud_agents.checkout.toolchains.python.package import NOT_FOR_TESTS, Metadata, Package, Read
+from cloud_agents.checkout.toolchains.python.package import (
+    NOT_FOR_TESTS,
+    Metadata,
+    PythonPackage,
+    Read,
+)
 
 # Their pytest plugins turn a matter of style into a failed test, and old ones stop pytest itself.
 LINTERS = ("black", "checkdocs", "flake8", "isort", "mypy", "pycodestyle", "pylint", "ruff")
@@ -47,7 +52,7 @@ class Wanted(BaseModel):
     backend: list[str] = []
     """What builds them."""
 
-    def add_lines(self, package: Package, lines: Iterable[str]) -> None:
+    def add_lines(self, package: PythonPackage, lines: Iterable[str]) -> None:
         """With the files that they include. Paths are relative to the package."""
         waiting = [(lines, package.path, self.packages)]
         seen = set()
@@ -65,7 +70,7 @@ class Wanted(BaseModel):
                     into.append(line)
 
     def add_project(
-        self, package: Package, extras: Iterable[str] = (), *, named: bool = False
+        self, package: PythonPackage, extras: Iterable[str] = (), *, named: bool = False
     ) -> None:
         """One that an install command has `named` is built even without a `[build-system]`."""
         path = package.path
@@ -79,11 +84,11 @@ class Wanted(BaseModel):
             self.built.append(path)
             self.backend += [line for line in package.build_requires if line not in self.backend]
 
-    def add_groups(self, package: Package, names: Iterable[str]) -> None:
+    def add_groups(self, package: PythonPackage, names: Iterable[str]) -> None:
         for name in chosen(names, package.groups):
             self.add_lines(package, package.groups[name])
 
-    def add_named_lists(self, package: Package, names: Sequence[str]) -> bool:
+    def add_named_lists(self, package: PythonPackage, names: Sequence[str]) -> bool:
         """The groups, extras and requirements files of these names. False if there is none."""
         files = [pattern.format(name) for name in names for pattern in _FILE_PATTERNS]
         files = list(filter(package.text, files))
@@ -102,14 +107,14 @@ def _as_path(editable: re.Match[str]) -> str:
     return f"./{editable[1]}" if editable[1] else ""
 
 
-def _project_at(path: str, package: Package) -> Package:
+def _project_at(path: str, package: PythonPackage) -> PythonPackage:
     """pip starts from its working folder, which in a monorepo is often one further up."""
-    outer: Package | None = package
+    outer: PythonPackage | None = package
     while outer:
-        if (found := Package(package.read, join(outer.path, path))).is_named:
+        if (found := PythonPackage(package.read, join(outer.path, path))).is_named:
             return found
         outer = outer.outer if path.strip("./") else None
-    return Package(package.read, join(package.path, path))
+    return PythonPackage(package.read, join(package.path, path))
 
 
 def chosen(names: Iterable[str], available: Iterable[str]) -> list[str]:

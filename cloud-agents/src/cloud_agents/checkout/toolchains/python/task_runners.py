@@ -17,7 +17,7 @@ from cloud_agents.checkout.toolchains.python.literals import (
     in_order,
     parse,
 )
-from cloud_agents.checkout.toolchains.python.package import Package
+from cloud_agents.checkout.toolchains.python.package import PythonPackage
 from cloud_agents.checkout.toolchains.python.requirements import TEST_NAMES
 
 Script = tuple[str, str]
@@ -39,7 +39,7 @@ _PLACEHOLDERS = {
 }
 
 
-def task_scripts(package: Package, minor: int) -> Iterator[Script]:
+def task_scripts(package: PythonPackage, minor: int) -> Iterator[Script]:
     """The likeliest first, for this version of Python 3."""
     yield from _tox_toml(package)
     yield from _tox_ini(package, minor)
@@ -47,7 +47,7 @@ def task_scripts(package: Package, minor: int) -> Iterator[Script]:
     yield from _hatch(package)
 
 
-def task(package: Package, program: str, name: str) -> str:
+def task(package: PythonPackage, program: str, name: str) -> str:
     """The commands of a task that is started as `just test`, `poe test` or the like."""
     if program == "just":
         text = package.text("justfile") or package.text("Justfile")
@@ -66,7 +66,7 @@ def task(package: Package, program: str, name: str) -> str:
     return _substituted("\n".join(lines), {})
 
 
-def _tox_toml(package: Package) -> Iterator[Script]:
+def _tox_toml(package: PythonPackage) -> Iterator[Script]:
     own_file = toml(package.text("tox.toml"))
     config = own_file or package.tool("tox")
     named = (table(config, "env", name) for name in _NAMES)
@@ -88,7 +88,7 @@ def _toml_words(command: object) -> Iterator[str]:
         yield from [word] if isinstance(word, str) else strings(table(word).get("default"))
 
 
-def _tox_ini(package: Package, minor: int) -> Iterator[Script]:
+def _tox_ini(package: PythonPackage, minor: int) -> Iterator[Script]:
     own_file = ini(package.text("tox.ini"))
     config = own_file or ini(str(package.tool("tox").get("legacy_tox_ini", "")))
     config = config or ini(package.text("setup.cfg"))
@@ -176,7 +176,7 @@ def _substituted(text: str, config: dict[str, dict[str, str]]) -> str:
     return text
 
 
-def _nox(package: Package) -> Iterator[Script]:
+def _nox(package: PythonPackage) -> Iterator[Script]:
     module = parse(package.text("noxfile.py"))
     functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
     outside = [node for node in module.body if not isinstance(node, ast.FunctionDef)]
@@ -196,7 +196,7 @@ def _nox(package: Package) -> Iterator[Script]:
         yield "noxfile.py", "\n".join(lines)
 
 
-def _hatch(package: Package) -> Iterator[Script]:
+def _hatch(package: PythonPackage) -> Iterator[Script]:
     environments = table(toml(package.text("hatch.toml")), "envs") or package.tool("hatch", "envs")
     for name in (name for name in ("hatch-test", *_NAMES, "default") if name in environments):
         own = table(environments, name)
