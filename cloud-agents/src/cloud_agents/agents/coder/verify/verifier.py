@@ -122,6 +122,8 @@ class Verifier:
             new_failures=new,
             preexisting_failures=[test for test in after.named("failed") if test not in new],
         )
+        if after.fault and after.exit_code == 0 and not after.tests:  # it left before any test
+            return replace(evidence, removed=[*(suite.base.tests or ())])
         if after.exit_code is None or after.fault:
             return evidence
         change.note_dependencies(runs.testbed.added_dependencies(change.tree))
