@@ -78,3 +78,13 @@ async def test_a_change_runs_the_projects_that_it_touches_and_those_that_depend_
         for path, names in expected.items():
             suites = await opened_repo.testbed.suites_affected_by([path])
             assert [test for suite in suites for test in suite.base.tests] == names
+
+
+async def test_a_suite_that_does_not_load_shows_that_error_and_not_the_last_output():
+    files = {
+        "tests/test_shop.py": "raise RuntimeError('no licence key')\n",
+        "conftest.py": "def pytest_unconfigure():\n    print('a table\\n' * 2000)\n",
+        "pytest.ini": "",
+    }
+    async with opened(files) as testbed:
+        assert "no licence key" in testbed.suite.problem

@@ -47,7 +47,8 @@ class Trial:
             return None
         if run.tests is None and not (run.exit_code and _MISSING.search(run.output)):
             return None
-        return f"`{run.command}` ran no test ({run.summary()}):\n{error_excerpt(run.output)}"
+        error = next(filter(None, run.load_errors.values()), run.output)
+        return f"`{run.command}` ran no test ({run.summary()}):\n{error_excerpt(error)}"
 
     @property
     def is_complete(self) -> bool:
