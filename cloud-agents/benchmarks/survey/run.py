@@ -5,6 +5,7 @@ import asyncio
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -67,6 +68,7 @@ def main():
     parser.add_argument("names", nargs="*", help="only these projects")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("eval-results/survey"))
+    parser.add_argument("--sources", type=Path, help="has the projects, unpacked under their names")
     parser.add_argument("--write", action="store_true", help="record the table in the docs")
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in projects]:
@@ -76,7 +78,8 @@ def main():
 
     args.out.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(args.jobs) as pool:
-        rows = list(pool.map(lambda name: survey(projects[name], args.out), args.names or projects))
+        chosen = [projects[name] for name in args.names or projects]
+        rows = list(pool.map(lambda project: survey(project, args.out, args.sources), chosen))
     proven = sum(not row.miss for row in rows)
     head = "| Project | Kind | Command found | Tests passing on the base | Result |\n" + "|---" * 5
     record = f"**{proven} of {len(rows)}** reach a proof.\n\n{head}|\n" + "\n".join(map(str, rows))
@@ -86,12 +89,12 @@ def main():
     return 0 if proven == len(rows) else 1
 
 
-def survey(project, out):
+def survey(project, out, sources):
     started = time.monotonic()
     with TemporaryDirectory(prefix="survey-") as scratch:
         repo, script = Path(scratch, "repo"), Path(scratch, "script.json")
         try:
-            check_out(project.source, repo)
+            check_out(project, repo, sources)
         except (AgentError, subprocess.CalledProcessError) as error:
             print(f"{project.name}: {error}", file=sys.stderr)
             return Row(project, "it could not be downloaded")
@@ -112,9 +115,12 @@ def survey(project, out):
     return row
 
 
-def check_out(source, repo):
+def check_out(project, repo, sources):
     """A repository whose one commit holds the published files."""
-    if source.startswith("debian:"):
+    source = project.source
+    if sources:
+        shutil.copytree(sources / project.name, repo, symlinks=True)
+    elif source.startswith("debian:"):
         unpack_from_debian(*source.removeprefix("debian:").split("/"), repo)
     else:
         asyncio.run(unpack_release(source, repo))

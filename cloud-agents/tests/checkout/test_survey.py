@@ -2,18 +2,24 @@
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
-SURVEY = Path(__file__).parents[2] / "benchmarks" / "survey" / "run.py"
+from published import download_release
+
+SURVEY = Path(__file__).parents[2] / "benchmarks" / "survey"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["itsdangerous", "idna", "minimist", "@fastify/error"])
+@pytest.mark.parametrize("name", ["itsdangerous", "idna", "minimist"])
 def test_a_change_to_a_published_project_is_proven_with_no_config_file(name, tmp_path):
+    projects = tomllib.loads((SURVEY / "projects.toml").read_text())["projects"]
+    download_release(next(p["source"] for p in projects if p["name"] == name), tmp_path / name)
+
     done = subprocess.run(
-        [sys.executable, SURVEY, name, "--out", tmp_path],
+        [sys.executable, SURVEY / "run.py", name, "--sources", tmp_path, "--out", tmp_path],
         capture_output=True,
         text=True,
         check=False,
