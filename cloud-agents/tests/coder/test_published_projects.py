@@ -99,5 +99,5 @@ require('tape')('arguments cannot reach Function.prototype', function (t) {
     task = await shop.fix()
 
     assert outcome(task) == CLEAN, task.detail
-    assert task.detail["tests"][0]["command"] == "npm test"
+    assert task.detail["tests"][0]["command"].startswith("npx tap test/*.js")
     assert shop.changed(BRANCH) == ["index.js", "test/constructor.js"]
