@@ -84,3 +84,14 @@ def test_a_log_line_is_masked_whether_or_not_json_escapes_the_secret(secret, cap
     configure_logging(Redactor([secret]), level="NOTSET", as_json=True)
     logging.getLogger("library").error("sent %s", secret)
     assert json.loads(capsys.readouterr().err)["message"] == f"sent {MASK}"
+
+
+@pytest.mark.parametrize("key", ["AQ." + "Ab8_-" * 10, "ghs_12345_eyJhbGc.eyJpc3M-x.c2ln_x"])
+def test_newer_keys_are_masked_whole(key):
+    assert Redactor()(f"a {key} b") == f"a {MASK} b"
+
+
+@pytest.mark.parametrize("key", ["placeholder", "not-needed", "sk-no-key-required", "YOUR_API_KEY"])
+def test_a_dummy_key_masks_nothing(key):
+    assert Settings(openai_api_key=key).redactor(f"<input {key}>") == f"<input {key}>"
+    assert Settings(auth_token=key).redactor(key) == MASK

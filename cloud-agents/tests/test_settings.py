@@ -112,3 +112,18 @@ def test_a_default_file_that_cannot_be_reached_is_named(tmp_path, monkeypatch):
 @given(st.from_regex(r"[\w$%&*(){}#=:/.+-]+", fullmatch=True))
 def test_a_quoted_value_arrives_unchanged(load, value):
     assert load(f"MODEL_NAME='{value}'".encode()).model_name == value
+
+
+def test_variables_in_the_file_are_expanded_and_a_password_keeps_its_dollar(load, tmp_path):
+    content = b"WORKSPACE_DIR=$HOME/work\nAUTH_TOKEN=pa$SS_word\nMODEL_NAME='${HOME}'\n"
+    settings = load(content, HOME=str(tmp_path))
+    assert settings.workspace_dir == str(tmp_path / "work")
+    assert (settings.auth_token.get_secret_value(), settings.model_name) == (
+        "pa$SS_word",
+        "${HOME}",
+    )
+
+
+def test_a_variable_that_is_not_set_is_refused_by_name(load):
+    with pytest.raises(AgentError, match="line 1: WORKSPACE_DIR names a variable that is not set"):
+        load(b"WORKSPACE_DIR=${NOWHERE}/work\n")

@@ -16,7 +16,9 @@ _SHORTEST_SECRET = 8
 _KEPT_AFTER_EXPIRY_SECONDS = 3600
 # GitHub tokens, Google API keys and Google access tokens, whether or not they are ours.
 _TOKEN_SHAPES = re.compile(
-    r"gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{22,}|AIza[\w-]{35}|ya29\.[\w.-]{20,}", re.ASCII
+    r"ghs_\w{1,40}_eyJ[\w-]*\.[\w-]+\.[\w-]+|gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{22,}"
+    r"|AIza[\w-]{35}|\bAQ\.[\w-]{40,}|ya29\.[\w.-]{20,}",
+    re.ASCII,
 )
 
 Json = TypeVar("Json")

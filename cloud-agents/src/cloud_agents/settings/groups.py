@@ -26,6 +26,15 @@ from cloud_agents.redact import Redactor
 
 # Not `urlsplit`: people leave the / # ? or [ of a password unescaped, and SQLAlchemy takes that.
 _PASSWORD = re.compile(r"://[^:/]*:(.+)@")
+# What people set where a client wants a key and the server does not. It is no secret, and to mask
+# it would hide the word in source code.
+_DUMMY_KEY = re.compile(
+    r"((placeholder|dummy|fake|none|null|empty|unused|not?|needed|required|used|key|api|token|sk"
+    r"|your|my|here|test|testing|example|sample|change|replace|me|any|anything|whatever|ignored"
+    r"|default|value|string|local|localhost|lm|studio|ollama|llama|cpp|vllm|openai|x)"
+    r"[-_. ]?){1,12}",
+    re.IGNORECASE,
+)
 
 
 class Group(BaseSettings):
@@ -45,6 +54,8 @@ class Group(BaseSettings):
             if not isinstance(value := getattr(self, name), SecretStr):
                 continue
             secret = value.get_secret_value()
+            if name.endswith(("_api_key", "github_token")) and _DUMMY_KEY.fullmatch(secret):
+                continue
             if not name.endswith("_url"):
                 yield secret
             elif found := _PASSWORD.search(secret):
@@ -112,12 +123,14 @@ class ModelSettings(Group):
     """That server's key, if it wants one."""
     model_tools: bool = True
     """`false` for a model that cannot call tools."""
+    model_images: bool | None = None
+    """Whether the model is shown an issue's images. Unset: Gemini is, and no other model."""
     model_script: _FilePath | None = None
     """A file of replies to replay in place of a model, as the demo does."""
     max_model_calls: PositiveInt = 120
     """Model calls that one task may make."""
     max_model_tokens: PositiveInt = 4_000_000
-    """Tokens, in and out, that one task may use."""
+    """Tokens, in and out, that one task may use. Those read from a cache do not count."""
     model_max_output_tokens: PositiveInt | None = None
     """Tokens in one reply. Unset: Gemini's own limit, or 8192 on an OpenAI-compatible server."""
     model_history_tokens: PositiveInt = 100_000

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ _PASSED_ON = re.compile(
     r"|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO",
     re.IGNORECASE,
 )
+_REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}|\$([A-Z][A-Z0-9_]+)\b")
 
 
 def default_file() -> Path:
@@ -57,15 +59,37 @@ def _read(file: Path, *, optional: bool) -> dict[str, str]:
         raise AgentError(f"cannot read the settings in {file}: {error.strerror}") from None
     except UnicodeError:
         raise AgentError(f"cannot read the settings in {file}: save it as UTF-8") from None
-    values = {}
+    values: dict[str, str] = {}
     for line in lines:
         text = line.original.string
         number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
         if line.error or (line.key and (line.value is None or "\0" in text)):
             raise AgentError(f"{file}, line {number}: expected NAME=value")
         if line.key and line.value is not None:
-            values[_variable(line.key, f"{file}, line {number}")] = line.value
+            where = f"{file}, line {number}"
+            name = _variable(line.key, where)
+            is_literal = text.partition("=")[2].lstrip().startswith("'")
+            known = {**values, **os.environ}
+            values[name] = line.value if is_literal else _expanded(name, line.value, known, where)
     return values
+
+
+def _expanded(name: str, value: str, variables: Mapping[str, str], where: str) -> str:
+    """With `$HOME` and the like filled in. Elsewhere in a secret, a `$` is just a character."""
+    field = Settings.model_fields.get(name.lower())
+    may_hold_password = field is None or "SecretStr" in str(field.annotation) or "://" in value
+
+    def replacement(reference: re.Match[str]) -> str:
+        if (variable := reference[1] or reference[2]) in variables:
+            return variables[variable]
+        if may_hold_password and reference[0] != value:
+            return reference[0]
+        raise AgentError(
+            f"{where}: {name} names a variable that is not set. Set it, or put the value in single "
+            "quotes to keep its $"
+        )
+
+    return _REFERENCE.sub(replacement, value)
 
 
 def _variable(name: str, where: str) -> str:
