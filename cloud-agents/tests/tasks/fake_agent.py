@@ -18,7 +18,7 @@ from cloud_agents.errors import AgentError
 from cloud_agents.logs import configure_logging
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.intake import parse_request
-from cloud_agents.tasks.skill import Agent, Skill
+from cloud_agents.tasks.skill import Agent, InputRequired, Skill
 from cloud_agents.tasks.task import ParsedRequest, Task
 
 OWNER = "acme"
@@ -28,7 +28,7 @@ NEEDS_INPUT = ParsedRequest(fingerprint="prose", problem="which job?", needs_inp
 class Job(BaseModel):
     name: str
     acts: list[str] = []
-    """In order: say TEXT, wait GATE, note EVENT, write, fail TEXT, crash, garble, kill."""
+    """In order: say TEXT, wait GATE, note EVENT, write, ask TEXT, fail TEXT, crash, garble, kill."""
     lock: str | None = None
     lock_acts: list[str] = []
 
@@ -108,12 +108,22 @@ class FakeAgent:
                 self._note("write", job)
             case ["fail", text]:
                 raise AgentError(text)
+            case ["ask", text]:
+                await self._ask(text, context)
             case ["garble"]:
                 context.detail["not JSON"] = object()
             case ["kill"]:
                 os.kill(os.getpid(), signal.SIGKILL)
             case _:
                 raise RuntimeError(act)
+
+    async def _ask(self, question, context):
+        if not context.answers:
+            context.usage.calls += 1
+            await context.save_checkpoint({"asked": question})
+            await context.point_of_no_return()
+            raise InputRequired(question)
+        context.detail["resumed"] = [context.checkpoint, *context.answers]
 
     def _note(self, event, job):
         with self._journal.open("a") as journal:

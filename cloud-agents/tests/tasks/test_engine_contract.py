@@ -311,6 +311,32 @@ class TestTasks:
             await engine.resume(owner, "unknown", request, {}, quota)
         assert quota.charges == 1
 
+    async def test_a_question_waits_for_its_answer_and_keeps_the_checkpoint(
+        self, engine, fake, owner
+    ):
+        task = fake.task("asking", "ask Which?", owner=owner)
+        request = task.request.model_copy(update={"can_answer": True})
+        asked = await settle(engine, await engine.submit(task.changed(request=request)))
+        assert (asked.state, asked.error) == (State.INPUT_REQUIRED, "Which?")
+
+        answered = asked.request.model_copy(update={"answers": ("This.",)})
+        done = await settle(engine, await engine.resume(owner, task.id, answered, {}))
+        assert done.detail["resumed"] == [{"asked": "Which?"}, "This."]
+        assert (done.state, done.detail["usage"]["calls"]) == (State.COMPLETED, 1)
+
+    async def test_a_question_can_be_canceled_and_fails_where_nobody_can_answer(
+        self, engine, fake, owner
+    ):
+        task = fake.task("waiting", "ask Which?", owner=owner)
+        request = task.request.model_copy(update={"can_answer": True})
+        await settle(engine, await engine.submit(task.changed(request=request)))
+        assert (await engine.cancel(owner, task.id)).state is State.CANCELED
+
+        unheard = await settle(
+            engine, await engine.submit(fake.task("alone", "ask Which?", owner=owner))
+        )
+        assert (unheard.state, unheard.error) == (State.FAILED, "Which?")
+
     async def test_one_task_too_many_awaiting_input_ends_the_oldest(self, engine, owner):
         for number in range(MAX_AWAITING_INPUT + 1):
             await engine.submit(Task(owner=owner, id=str(number), request=NEEDS_INPUT))

@@ -90,7 +90,7 @@ class Engine(Protocol):
         origin: dict[str, Any],
         admit: Admission | None = None,
     ) -> Task:
-        """Give a task that is `input-required` a new request and origin."""
+        """Give a task that is `input-required` a new request, or its own with an answer."""
 
     async def get(self, owner: str, task_id: str) -> Task: ...
 

@@ -4,14 +4,16 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
+from pydantic import BaseModel, JsonValue
 from pydantic_core import to_jsonable_python
 
 from cloud_agents.errors import AgentError
 from cloud_agents.logs import current_task_id
 from cloud_agents.settings.groups import TaskSettings
-from cloud_agents.tasks.skill import Skill, TaskContext
+from cloud_agents.tasks.skill import InputRequired, Skill, TaskContext, Usage
 from cloud_agents.tasks.task import State, Task
 
 log = logging.getLogger(__name__)
@@ -43,6 +45,23 @@ def failure_reason(error: Exception, settings: TaskSettings) -> str:
     return settings.redactor(f"internal error: {type(error).__name__}: {error}")
 
 
+class Checkpoint(BaseModel):
+    """What one run of a task leaves for the next, after a crash or a question."""
+
+    usage: Usage
+    state: JsonValue
+    """The skill's own."""
+
+
+@dataclass(frozen=True)
+class CheckpointStore:
+    """An engine's place for one task's checkpoint."""
+
+    latest: Checkpoint | None
+    save: Callable[[Checkpoint], Awaitable[None]]
+    is_durable: bool
+
+
 class Execution:
     def __init__(
         self,
@@ -50,6 +69,7 @@ class Execution:
         task: Task,
         settings: TaskSettings,
         publish: Callable[[Task], None],
+        checkpoints: CheckpointStore,
         before_writing: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """`publish` gets the task when work starts and at each step, but not the finished one."""
@@ -58,19 +78,30 @@ class Execution:
         self._settings = settings
         self._redact = settings.redactor
         self._publish = publish
+        self._checkpoints = checkpoints
+        earlier = checkpoints.latest or Checkpoint(usage=Usage(), state=None)
         self._context = TaskContext(
-            task.id, task.owner, self._progress, before_writing=before_writing
+            task.id,
+            task.owner,
+            self._progress,
+            usage=earlier.usage,
+            before_writing=before_writing,
+            answers=task.request.answers,
+            checkpoint=earlier.state,
+            save_checkpoint=self._save_checkpoint,
+            is_durable=checkpoints.is_durable,
         )
         self._work: asyncio.Task[dict[str, Any]] | None = None
         self._stopped: tuple[State, str] | None = None
 
     async def run(self) -> Task:
-        """The finished task. Cancelling this call ends the skill even in mid-write: use `stop`."""
+        """The settled task. Cancelling this call ends the skill even in mid-write: use `stop`."""
         if self._stopped:
             return self._task.changed(state=self._stopped[0], error=self._stopped[1])
         started = time.monotonic()
         self._change(self._task.changed(state=State.WORKING))
         limit = self._settings.task_timeout_seconds
+        self._context.deadline = started + limit
         too_long = f"the task timed out after {limit:g} s (TASK_TIMEOUT_SECONDS)"
         timer = asyncio.get_running_loop().call_later(limit, self.stop, State.FAILED, too_long)
         self._work = asyncio.create_task(self._run_skill())
@@ -102,10 +133,16 @@ class Execution:
             params = self._skill.input.model_validate(self._task.request.params)
             result = await self._skill.run(params, self._context)
         except Exception as error:  # noqa: BLE001 - whatever a skill raises, its task must end
-            state, reason = self._stopped or (State.FAILED, failure_reason(error, self._settings))
+            waits = isinstance(error, InputRequired) and self._task.request.can_answer
+            state = State.INPUT_REQUIRED if waits else State.FAILED
+            state, reason = self._stopped or (state, failure_reason(error, self._settings))
             return {"state": state, "error": reason}
         reported = self._redact.json(result.model_dump(mode="json"))
         return {"state": State.COMPLETED, "result": reported}
+
+    async def _save_checkpoint(self, state: JsonValue) -> None:
+        usage = self._context.usage.model_copy(deep=True)
+        await self._checkpoints.save(Checkpoint(usage=usage, state=state))
 
     def _progress(self, step: str) -> None:
         line = " ".join(self._redact(step).split())[:_MAX_STEP_CHARS]

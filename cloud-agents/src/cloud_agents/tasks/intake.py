@@ -51,8 +51,9 @@ def parse_request(
 ) -> ParsedRequest:
     """Read a message: a `str` is a text part, and anything else a data part's value.
 
-    Bad input gives a request with a `problem`. With `ask`, prose that holds no task gives one
-    that `needs_input`. A `skill_id` picks the skill; otherwise the input picks it.
+    Bad input gives a request with a `problem`. `ask` is for a caller that can answer: prose that
+    holds no task then gives one that `needs_input`. A `skill_id` picks the skill; otherwise the
+    input picks it.
     """
     skill = None
     try:
@@ -66,7 +67,8 @@ def parse_request(
             problem=str(problem),
             needs_input=ask and isinstance(problem, _NoTask),
         )
-    return ParsedRequest(fingerprint=_digest([skill.id, params]), skill_id=skill.id, params=params)
+    fingerprint = _digest([skill.id, params])
+    return ParsedRequest(fingerprint=fingerprint, skill_id=skill.id, params=params, can_answer=ask)
 
 
 def _candidates(agent: Agent, skill_id: str | None) -> Sequence[AnySkill]:

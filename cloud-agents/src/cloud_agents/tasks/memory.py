@@ -28,6 +28,8 @@ from cloud_agents.tasks.engine import (
 from cloud_agents.tasks.execution import (
     CANCELED,
     TOO_MANY_AWAITING_INPUT,
+    Checkpoint,
+    CheckpointStore,
     Execution,
     failure_reason,
     input_timeout,
@@ -113,9 +115,10 @@ class MemoryEngine:
         entry = self._entry(owner, task_id)
         if entry.task.state in (State.COMPLETED, State.FAILED):
             raise TaskFinished(f"task {task_id} has already {entry.task.state}")
-        self._end(entry, State.CANCELED, CANCELED)
         while not entry.task.state.finished:
-            await entry.changed.wait()
+            changed = entry.changed
+            self._end(entry, State.CANCELED, CANCELED)  # again, if it has since asked a question
+            await changed.wait()
         return entry.fetch()
 
     async def watch(self, owner: str, task_id: str) -> AsyncGenerator[Task, None]:
@@ -151,15 +154,18 @@ class MemoryEngine:
             entry.runner.cancel()
         entry.publish(task.accepted(self._settings.redactor))
         if task.request.needs_input:
-            self._start(entry, self._expire(entry))
-            for oldest in ring.add_awaiting_input(entry):
-                self._end(oldest, State.FAILED, TOO_MANY_AWAITING_INPUT)
+            self._await_input(entry)
         else:
             ring.add(entry)
             skill = self._agent.skill(task.request.skill_id or "")
             if skill and task.request.problem is None:
                 self._start(entry, self._run(entry, skill))
         return entry.fetch()
+
+    def _await_input(self, entry: TaskEntry) -> None:
+        self._start(entry, self._expire(entry))
+        for oldest in self._rings[entry.task.owner].add_awaiting_input(entry):
+            self._end(oldest, State.FAILED, TOO_MANY_AWAITING_INPUT)
 
     def _start(self, entry: TaskEntry, work: Coroutine[None, None, None]) -> None:
         # A fresh context, so that the task inherits no variables from the call that made it.
@@ -187,7 +193,10 @@ class MemoryEngine:
                     # Lock first, so that a task which waits for another occupies no worker.
                     await held.enter_async_context(self._locks.setdefault(name, asyncio.Lock()))
                     await held.enter_async_context(self._workers)
-                entry.execution = Execution(skill, entry.task, self._settings, entry.publish)
+                checkpoints = CheckpointStore(entry.checkpoint, entry.keep, is_durable=False)
+                entry.execution = Execution(
+                    skill, entry.task, self._settings, entry.publish, checkpoints
+                )
                 entry.publish(await entry.execution.run())
         except Exception as error:  # noqa: BLE001 - a task that is accepted must end
             if waiting.expired():
@@ -197,6 +206,8 @@ class MemoryEngine:
             entry.publish(entry.task.changed(state=State.FAILED, error=reason))
         finally:
             entry.execution = entry.runner = None
+        if entry.task.state is State.INPUT_REQUIRED:
+            self._await_input(entry)
 
 
 @dataclass
@@ -207,9 +218,15 @@ class TaskEntry:
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     runner: asyncio.Task[None] | None = None
     execution: Execution | None = None
+    checkpoint: Checkpoint | None = None
+
+    async def keep(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
 
     def publish(self, task: Task) -> None:
         self.task = task
+        if task.state.finished:
+            self.checkpoint = None
         self.changed.set()
         self.changed = asyncio.Event()
 
@@ -265,6 +282,7 @@ class RingBuffer:
 
     def add_awaiting_input(self, entry: TaskEntry) -> list[TaskEntry]:
         """Returns the oldest tasks that await input, if there are now too many."""
+        self._slots.pop(entry.task.id, None)
         self._awaiting_input[entry.task.id] = entry
         ended = [held for held in self._awaiting_input.values() if held.task.state.finished]
         for held in ended[:-MAX_AWAITING_INPUT]:

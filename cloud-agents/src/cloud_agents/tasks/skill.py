@@ -1,24 +1,40 @@
 """What an agent is: its skills, the base of their inputs, and what a running skill is given."""
 
+import math
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, JsonValue, field_validator, model_validator
+
+from cloud_agents.errors import AgentError
 
 
 class Usage(BaseModel):
     """What a task has spent on the model."""
 
     model: str | None = None
+    """The model that was asked for."""
+    answered_by: list[str] = []
+    """The models that the replies named, which a provider may have put in its place."""
     calls: int = 0
     input_tokens: int = 0
+    cached_tokens: int = 0
+    """Of the input tokens, those that the provider read from its cache."""
     output_tokens: int = 0
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+
+class InputRequired(AgentError):
+    """The skill has a question. If the caller can answer, the task waits and then runs again."""
+
+
+async def _keep_nothing(checkpoint: JsonValue) -> None:
+    return
 
 
 @dataclass
@@ -33,6 +49,15 @@ class TaskContext:
     interruptible: bool = True
     before_writing: Callable[[], Awaitable[None]] | None = None
     """The engine's hook, awaited by `point_of_no_return`."""
+    deadline: float = math.inf
+    """The `time.monotonic()` at which the task times out."""
+    answers: Sequence[str] = ()
+    """The caller's, to the questions that earlier runs of this task asked."""
+    checkpoint: JsonValue = None
+    """What an earlier run of this task last saved."""
+    save_checkpoint: Callable[[JsonValue], Awaitable[None]] = _keep_nothing
+    is_durable: bool = False
+    """A checkpoint outlasts this process."""
 
     async def point_of_no_return(self) -> None:
         """From here on, neither a cancel nor the timeout stops the skill.

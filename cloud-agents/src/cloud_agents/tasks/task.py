@@ -48,6 +48,9 @@ class ParsedRequest(BaseModel):
     """Why nothing can run. The task then starts as `failed`, with this as its error."""
     needs_input: bool = False
     """With a problem: the task starts as `input-required` instead."""
+    can_answer: bool = False
+    """The caller's protocol lets it answer a question. Otherwise a question fails the task."""
+    answers: tuple[str, ...] = ()
 
 
 class Task(BaseModel):

@@ -3,6 +3,7 @@
 The handler serves all of 1.0, and the streams of 0.3.
 """
 
+import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
@@ -267,8 +268,15 @@ async def submit_message(
         raise UnsupportedOperationError(
             f"Task {task.id} is {task.state} and takes no message: leave taskId out for a new task"
         )
+    if task.request.problem is None:  # the question was the skill's, so this is no new request
+        answer = service.settings.redactor("\n".join(map(_as_text, message.parts)))
+        request = task.request.model_copy(update={"answers": (*task.request.answers, answer)})
     history = [*task.origin["history"], status_view(task)["message"], *received]
     return await service.resume(call, task, request, {"history": history[-KEPT_MESSAGES:]})
+
+
+def _as_text(part: MessagePart) -> str:
+    return part.text if part.text is not None else json.dumps(part.data, ensure_ascii=False)
 
 
 def task_view(agent_id: str, task: Task) -> Json:

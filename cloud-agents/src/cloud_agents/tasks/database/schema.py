@@ -97,6 +97,10 @@ tasks = sa.Table(
     sa.Column("cancel_requested", sa.Boolean, nullable=False, default=False),
     # The skill has passed its point of no return.
     sa.Column("past_return", sa.Boolean, nullable=False, default=False),
+    sa.Column("can_answer", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("answers", sa.JSON, nullable=False, server_default="[]"),
+    # What a run leaves for the next. It can be large, so only a run that starts reads it.
+    sa.Column("checkpoint", sa.JSON(none_as_null=True)),
     sa.Index("cloud_agents_tasks_by_owner", "agent", "owner", "created_at"),
     sa.Index("cloud_agents_tasks_by_state", "agent", "state", "expires_at"),
 )

@@ -32,6 +32,7 @@ NO_RUN: dict[str, Any] = {"run_id": None, "instance_id": None}
 _RETRY_AFTER_SECONDS = 30
 # Keeps each clean-up transaction short. The next one takes what is left.
 _BATCH = 2000
+_SELECT = sa.select(*(column for column in tasks.c if column is not tasks.c.checkpoint))
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ class TaskStore:
         total = self._count(connection, *matches)
         if query.before is not None:
             matches.append(sa.tuple_(tasks.c.created_at, tasks.c.id) < query.before)
-        newest = sa.select(tasks).order_by(tasks.c.created_at.desc(), tasks.c.id.desc())
+        newest = _SELECT.order_by(tasks.c.created_at.desc(), tasks.c.id.desc())
         rows = connection.execute(newest.where(*matches).limit(min(query.limit, total) + 1))
         found = [_stored(row).task for row in rows.mappings()]
         return TaskPage(found[: query.limit], total=total, more=len(found) > query.limit)
@@ -174,7 +175,7 @@ class TaskStore:
     def find(
         self, connection: sa.Connection, key: str, *, for_update: bool = False
     ) -> StoredTask | None:
-        query = sa.select(tasks).filter_by(key=key)
+        query = _SELECT.where(tasks.c.key == key)
         row = connection.execute(query.with_for_update() if for_update else query).first()
         return None if row is None else _stored(row._mapping)
 
@@ -198,7 +199,14 @@ class TaskStore:
 
     def finished_columns(self) -> dict[str, Any]:
         retention = timedelta(days=self.settings.task_retention_days)
-        return {"expires_at": now() + retention, "workflow_id": None, **NO_RUN}
+        return {"expires_at": now() + retention, "workflow_id": None, "checkpoint": None, **NO_RUN}
+
+    def await_input(self, connection: sa.Connection, task: Task) -> dict[str, Any]:
+        """Make room for a task that waits for its caller, and return the columns to save."""
+        self._make_room_to_await_input(connection, task)
+        expires_at = now() + timedelta(seconds=self.limits.input_timeout_seconds)
+        anew = {"tries": 0, "past_return": False, "cancel_requested": False}
+        return {"expires_at": expires_at, "workflow_id": None, **NO_RUN, **anew}
 
     def enqueue(self, connection: sa.Connection, key: str, lock: str | None) -> dict[str, Any]:
         """Queue a task, and return the columns to save. With no lock yet, it waits for no other."""
@@ -229,12 +237,10 @@ class TaskStore:
             return task, _all_columns(task) | self.finished_columns()
         values = _all_columns(task)
         if task.state is State.INPUT_REQUIRED:
-            self._make_room_to_await_input(connection, task)
-            timeout = self.limits.input_timeout_seconds
-        else:
-            values |= self.enqueue(connection, self.key(task.owner, task.id), lock)
-            timeout = self.limits.queue_timeout_seconds
-        return task, values | {"expires_at": now() + timedelta(seconds=timeout)}
+            return task, values | self.await_input(connection, task)
+        values |= self.enqueue(connection, self.key(task.owner, task.id), lock)
+        timeout = timedelta(seconds=self.limits.queue_timeout_seconds)
+        return task, values | {"expires_at": now() + timeout}
 
     def _make_room_to_await_input(self, connection: sa.Connection, task: Task) -> None:
         others = self._owned_in_state(task.owner, State.INPUT_REQUIRED) & (tasks.c.id != task.id)

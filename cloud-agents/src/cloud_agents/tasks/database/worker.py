@@ -17,7 +17,14 @@ from cloud_agents.tasks.database.connection import Transactions, until_available
 from cloud_agents.tasks.database.heartbeat import Heartbeat
 from cloud_agents.tasks.database.schema import tasks
 from cloud_agents.tasks.database.store import StoredTask, TaskStore, digest, run_columns
-from cloud_agents.tasks.execution import CANCELED, Execution, failure_reason, queue_timeout
+from cloud_agents.tasks.execution import (
+    CANCELED,
+    Checkpoint,
+    CheckpointStore,
+    Execution,
+    failure_reason,
+    queue_timeout,
+)
 from cloud_agents.tasks.skill import Agent, Skill
 from cloud_agents.tasks.task import ParsedRequest, State, Task
 
@@ -92,13 +99,19 @@ class QueueWorker:
         if self.stopping:
             return
         stored = await until_available(lambda: self.database.write(claim.take))
-        if stored is None or self.stopping:
+        if stored is None:
+            return
+        checkpoint = None
+        if stored.tries > 1 or stored.task.step_count or stored.task.request.answers:
+            checkpoint = await until_available(lambda: self.database.read(claim.checkpoint))
+        if self.stopping:
             return
         self.changes.announce(claim.key)
         run = TaskRun(
             skill,
             claim,
             stored,
+            checkpoint,
             database=self.database,
             changes=self.changes,
             heartbeat=self.heartbeat,
@@ -118,6 +131,7 @@ class TaskRun:
         skill: Skill[Any, Any],
         claim: Claim,
         stored: StoredTask,
+        checkpoint: Checkpoint | None,
         *,
         database: Transactions,
         changes: ChangeNotifier,
@@ -131,8 +145,9 @@ class TaskRun:
         self._revision = stored.revision
         self._past_return = stored.past_return
         self._unsaved = asyncio.Event()
+        checkpoints = CheckpointStore(checkpoint, self._save_checkpoint, is_durable=True)
         self._execution = Execution(
-            skill, stored.task, claim.store.limits, self._publish, self._before_writing
+            skill, stored.task, claim.store.limits, self._publish, checkpoints, self._before_writing
         )
         self._executing = asyncio.create_task(self._execution.run())
 
@@ -148,7 +163,7 @@ class TaskRun:
             finally:
                 for task in (*background, self._executing):
                     task.cancel()
-        if not self._executing.cancelled() and (ended := self._executing.result()).state.finished:
+        if not self._executing.cancelled() and (ended := self._executing.result()).state.settled:
             await self._save(ended)
 
     @property
@@ -195,6 +210,9 @@ class TaskRun:
             lambda: self._database.write(self._claim.save, task, self._past_return)
         )
         self._changes.announce(self._claim.key)
+
+    async def _save_checkpoint(self, checkpoint: Checkpoint) -> None:
+        await until_available(lambda: self._database.write(self._claim.save_checkpoint, checkpoint))
 
     async def _watch_row(self) -> None:
         """Watch the row, through which other instances cancel the task or take it over."""
@@ -258,8 +276,20 @@ class Claim:
         values = run_columns(task) | (self.store.finished_columns() if task.state.finished else {})
         if past_return:
             values["past_return"] = True
-        mine = (tasks.c.key == self.key) & (tasks.c.run_id == self.run_id)
-        self.store.update(connection, mine, **values)
+        if task.state is State.INPUT_REQUIRED:
+            values |= self.store.await_input(connection, task)
+        self.store.update(connection, self._running, **values)
+
+    def checkpoint(self, connection: sa.Connection) -> Checkpoint | None:
+        saved = connection.scalar(sa.select(tasks.c.checkpoint).where(self._running))
+        return Checkpoint.model_validate(saved) if saved else None
+
+    def save_checkpoint(self, connection: sa.Connection, checkpoint: Checkpoint) -> None:
+        self.store.update(connection, self._running, checkpoint=checkpoint.model_dump())
+
+    @property
+    def _running(self) -> sa.ColumnElement[bool]:
+        return (tasks.c.key == self.key) & (tasks.c.run_id == self.run_id)
 
     @property
     def _queued(self) -> sa.ColumnElement[bool]:
