@@ -55,7 +55,7 @@ class Trial:
         """Whether nothing suggests that another recipe would run more of the tests."""
         if (run := self.run) is None or self.error or run.load_errors or run.tests is None:
             return False
-        return run.green or not _MISSING.search(run.output)
+        return run.green or bool(run.named("passed") and not _MISSING.search(run.output))
 
     @property
     def score(self) -> tuple[bool, bool, int, bool]:

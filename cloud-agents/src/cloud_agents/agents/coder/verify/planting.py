@@ -70,7 +70,9 @@ async def plant_failing_test(
                 return Planted(exits_with_success=run.exit_code == 0, run=first)
             if outcome and after.files:
                 return Planted(hidden=True, run=first)
-            if run.tests and run.load_errors.keys() <= after.load_errors.keys():
+            # In some runners another failure ends the file, before the planted test is reached.
+            may_be_cut = set(run.named("failed")) - set(after.named("failed"))
+            if run.tests and not may_be_cut and run.load_errors.keys() <= after.load_errors.keys():
                 break
     return Planted(hidden=await _base_shows_one(runs, change, beside), run=first)
 

@@ -9,6 +9,7 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -81,13 +82,19 @@ _FROM_ANOTHER_HOST = re.compile(r"(git(hub|lab)?|git\+(ssh|https?)|https?):.*|\w
 _PACKAGE_NAME = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*")
 _PATCH = re.compile(r"[\w@.][\w@./+-]*\.patch")
 _BUILDS = re.compile(r"build|compile|bundle|tsc|tsup|tshy|tsdown|rollup|babel|webpack|make|gulp")
+_SERVES_TESTS = re.compile(r"^@types/|babel|typescript|^ts-|^tsx$|jest|vite|mocha|jsdom|chai")
 _HOOKS = re.compile(r"husky|lefthook|git-?hooks|hooksPath|only-allow")
 
 _REGISTRY = "registry=$(npm config get registry); registry=${registry%/}"
 _NPM_FLAGS = "--no-save --ignore-scripts --loglevel=error --engine-strict=false --include=dev"
 _INSTALL = {
-    # The second command copes with peers that disagree.
-    "npm": f"npm install {_NPM_FLAGS} || npm install --legacy-peer-deps {_NPM_FLAGS}",
+    # The second command copes with peers that disagree. It would not help where git is needed.
+    "npm": f"""
+npm install {_NPM_FLAGS} 2>"$TMPDIR/errors" && exit
+cat "$TMPDIR/errors"
+! grep -q 'git.*ls-remote\\|git error' "$TMPDIR/errors" &&
+  npm install --legacy-peer-deps {_NPM_FLAGS}
+""",
     "pnpm": _REGISTRY
     + r"""
 pnpm_config_registry=${registry:+$registry/} pnpm install --ignore-scripts --no-frozen-lockfile \
@@ -124,6 +131,13 @@ _HIDE_PASSWORDS = r"""
 for file in node_modules/{.package-lock.json,.modules.yaml,.yarn-integrity}; do
   [ ! -f $file ] || { sed -E 's#://[^/@ ]+@#://#g' $file >"$TMPDIR/f"; cat "$TMPDIR/f" >$file; }
 done
+"""
+_MENTIONED = r"""
+for name in "${names[@]}"; do
+  git grep -qF -e "'$name'" -e "\"$name\"" -e "'$name/" -e "\"$name/" \
+    -- '*js' '*ts' '*.[jt]sx' && echo "$name"
+done
+true
 """
 _KEEP = """
 pwd -P >"$ENTRY/origin"
@@ -262,12 +276,28 @@ class Packages:
         is_linked = self.options.members or re.search('"(file|link):', inputs[MANIFEST])
         if self.options.complete and is_linked:  # only a real folder's programs are linked
             return False
-        try:
+        entry = None
+        with suppress(SetupFailed):
             entry = await self._fetch(inputs)
-        except SetupFailed:
-            return False
-        await self._copy(entry)
-        return True
+        if not (entry or self.options.complete or self.options.members):
+            with suppress(SetupFailed):
+                entry = await self._fetch(await self._without_unused_tools(inputs))
+        if entry:
+            await self._copy(entry)
+        return entry is not None
+
+    async def _without_unused_tools(self, inputs: Mapping[str, str]) -> dict[str, str]:
+        """What cannot be installed is often deep inside a bundler, or a checker of style."""
+        manifest = json_object(inputs[MANIFEST])
+        tools = table(manifest, "devDependencies")
+        script = f"names=({shlex.join(tools)})\n{_MENTIONED}"
+        output = await self.installer.run("Searching", script, path=self.path, offline=True)
+        scripts = scripts_of(json_object(await in_thread(self._text, MANIFEST)))
+        testing = " ".join(text for name, text in scripts.items() if name.startswith("test"))
+        used = {*output.split(), *filter(_SERVES_TESTS.search, tools)}
+        used |= {name for name in tools if name in testing}
+        manifest["devDependencies"] = {name: tools[name] for name in tools if name in used}
+        return {**inputs, MANIFEST: json.dumps(manifest)}
 
     async def _fetch(self, inputs: Mapping[str, str]) -> Path:
         exports = shlex.join(f"{name}={value}" for name, value in self.variables.items())

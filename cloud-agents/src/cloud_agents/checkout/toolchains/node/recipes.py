@@ -185,6 +185,8 @@ class _Workspace:
             major = re.search(
                 r"\d{1,4}", (self.root.dependencies | package.dependencies).get("tap", "")
             )
+            if major and int(major[0]) < 13:
+                return commands.with_flags(step, ["--no-coverage"])
             if major and int(major[0]) < 18:
                 return commands.with_flags(step, ["--no-coverage", "--no-check-coverage"])
             return commands.with_flags(step, ["--disable-coverage", "--allow-empty-coverage"])
