@@ -1,4 +1,4 @@
-"""Turns bugs.toml into the files that `cloud-agents eval` reads."""
+"""Turns a file of bugs into the files that `cloud-agents eval` reads."""
 
 import tomllib
 from pathlib import Path
@@ -8,9 +8,9 @@ from cloud_agents.evaluation.cases import Defect, FixCase, ReviewCase
 from cloud_agents.evaluation.source import CaseRepository
 
 
-async def write_cases(folder: Path) -> None:
+async def write_cases(file: str, folder: Path) -> None:
     """Writes `fix.jsonl`, `review.jsonl` and the repository that they refer to."""
-    bugs = tomllib.loads(Path(__file__).with_name("bugs.toml").read_text())["bug"]
+    bugs = tomllib.loads(Path(__file__).with_name(file).read_text())["bug"]
     source = await CaseRepository.create(folder / "bugs.git")
     cases = [case for bug in bugs for case in await _cases(bug, source)]
     for name, kind in (("fix", FixCase), ("review", ReviewCase)):

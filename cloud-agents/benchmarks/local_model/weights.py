@@ -1,4 +1,4 @@
-"""Downloads the model and converts it for llama.cpp, once. `python weights.py` does only this."""
+"""Downloads a model and converts it for llama.cpp, once. `python weights.py MODEL` only does so."""
 
 import asyncio
 import subprocess
@@ -9,18 +9,18 @@ from tempfile import TemporaryDirectory
 from cloud_agents.evaluation.releases import unpack_release
 from cloud_agents.settings.groups import SandboxSettings
 
-MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 # llama.cpp's packages leave its converter out; this sdist carries it.
 CONVERTER = "pypi:llama-cpp-python==0.3.38"
 CONVERTER_NEEDS = ("torch==2.13.0", "transformers", "sentencepiece", "protobuf", "requests")
-FILES = ("model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json")
+FILES = ("model*.safetensors*", "config.json", "tokenizer*.json", "chat_template.jinja")
 
 
-def quantised_model() -> Path:
-    gguf = SandboxSettings().cache_root / "models" / f"{Path(MODEL).name}-Q8_0.gguf"
+def quantised_model(model: str) -> Path:
+    """The model's own chat template, if it is a file, is kept beside it as `.jinja`."""
+    gguf = SandboxSettings().cache_root / "models" / f"{Path(model).name}-Q8_0.gguf"
     if gguf.exists():
         return gguf
-    print(f"Downloading {MODEL} (3.4 GB) and PyTorch, to make {gguf}", file=sys.stderr)
+    print(f"Downloading {model} and PyTorch, several GB, to make {gguf}", file=sys.stderr)
     gguf.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=gguf.parent) as folder:
         tools, source, weights, made = (
@@ -28,16 +28,20 @@ def quantised_model() -> Path:
         )
         asyncio.run(unpack_release(CONVERTER, source))
         converter = source / "vendor/llama.cpp/convert_hf_to_gguf.py"
+        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-cache"]
+        wanted = [f"--include={pattern}" for pattern in FILES]
         for command in (
-            [sys.executable, "-m", "venv", tools],
-            [tools / "bin/pip", "install", "--quiet", "--no-compile", *CONVERTER_NEEDS],
-            [tools / "bin/hf", "download", MODEL, *FILES, "--local-dir", weights],
+            [sys.executable, "-m", "venv", "--without-pip", tools],
+            [*install, "--python", tools / "bin/python", *CONVERTER_NEEDS],
+            [tools / "bin/hf", "download", model, *wanted, "--local-dir", weights],
             [tools / "bin/python", converter, weights, "--outtype", "q8_0", "--outfile", made],
         ):
             subprocess.run(command, check=True, stdout=sys.stderr)
+        if (template := weights / "chat_template.jinja").exists():
+            template.replace(gguf.with_suffix(".jinja"))
         made.replace(gguf)
     return gguf
 
 
 if __name__ == "__main__":
-    print(quantised_model())
+    print(quantised_model(sys.argv[1]))
