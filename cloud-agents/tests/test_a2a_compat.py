@@ -21,7 +21,10 @@ from servers import Revka, RpcError, detail_of, parts_of, result_of, serving, un
 SHA = "a" * 40
 TOKEN = "a-secret-of-the-operator"
 CARDS = {
-    "coder": ("Revka Coder Agent", ["coder-implement-fix", "coder-merge-pr", "coder-revise-pr"]),
+    "coder": (
+        "Revka Coder Agent",
+        ["coder-implement-fix", "coder-merge-pr", "coder-revise-pr", "coder-check-pr"],
+    ),
     "reviewer": ("Revka Reviewer Agent", ["reviewer-review-pr"]),
 }
 NUMBER = {"coder": "issue_number", "reviewer": "pr_number"}

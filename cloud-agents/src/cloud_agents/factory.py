@@ -23,16 +23,18 @@ from cloud_agents.tasks.skill import Agent
 def build_agent(agent_id: AgentId, settings: Settings, model: Model | None = None) -> Agent:
     """The agent imports its heavy libraries only when its first task runs."""
     forge, model = open_forge(settings), model or open_model(settings)
+    store = open_datastore(settings, google=settings)
     if agent_id == "coder":
         return build_coder(
             forge,
             model,
             open_sandbox(settings),
+            # Not the default store: the Coder's account has no role on it unless one is given.
+            store if settings.reviewer_datastore_id else None,
             settings=settings,
             merge_settings=settings,
             github_host=settings.github_host,
         )
-    store = open_datastore(settings, google=settings)
     return build_reviewer(settings, forge, model, store, github_host=settings.github_host)
 
 

@@ -90,8 +90,16 @@ class MergeConfig(_Table):
     """Every MERGE needs a posted approval of the commit that it merges."""
 
 
+class LintConfig(_Table):
+    """Each replaces what is detected, and empty turns it off. `{files}` is the changed files."""
+
+    format: str | None = None
+    check: str | None = None
+
+
 _TABLES: dict[str, type[_Table]] = {
     "tests": TestsConfig,
+    "lint": LintConfig,
     "review": ReviewConfig,
     "merge": MergeConfig,
 }
@@ -122,6 +130,10 @@ class RepoConfig:
     @property
     def tests(self) -> TestsConfig:
         return self._table("tests", TestsConfig)
+
+    @property
+    def lint(self) -> LintConfig:
+        return self._table("lint", LintConfig)
 
     @property
     def review(self) -> ReviewConfig:

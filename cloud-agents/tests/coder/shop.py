@@ -46,6 +46,7 @@ ADD_TEST = call("write_file", path="tests/test_total.py", content=NEW_TEST)
 FIX_BUG = call("edit_file", path="shop.py", old="price + count", new="price * count")
 BREAK = call("edit_file", path="shop.py", old="price + count", new="price - count")
 OPEN = call("github_open_pr", title="Multiply by the count", body="It added.")
+DECLINE = call("decline", reason="It works as meant.")
 
 
 def shell(command):
@@ -80,8 +81,8 @@ class Shop:
             task = Task(owner="tester", request=order, **({"id": id} if id else {}))
             return await settle(engine, await engine.submit(task))
 
-    async def fix(self, **options):
-        return await self.send({"issue_number": 42}, **options)
+    async def fix(self, fields=(), **options):
+        return await self.send({"issue_number": 42, **dict(fields)}, **options)
 
     async def revise(self, findings=(), **options):
         payload = {"action": "revise", "pr_number": self.pull.number, "findings": list(findings)}

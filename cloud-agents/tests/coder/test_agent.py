@@ -7,7 +7,7 @@ from coder.shop import BRANCH, FILES, Shop
 
 async def test_all_work_on_one_branch_takes_one_lock(github):
     number = Shop(github, FILES).repo.add_pull(BRANCH, {"a": "b"}).number
-    fix, merge, revise = build_agent("coder", Settings()).skills
+    fix, merge, revise, _ = build_agent("coder", Settings()).skills
 
     lock = await fix.lock(FixRequest(repo_name="ACME/shop", issue_number=42))
 
@@ -17,7 +17,7 @@ async def test_all_work_on_one_branch_takes_one_lock(github):
 
 
 def test_a_link_in_prose_starts_a_fix_or_a_revision_but_never_a_merge():
-    skills = build_agent("coder", Settings()).skills
+    skills = build_agent("coder", Settings()).skills[:3]
     site = "Please see https://github.com/acme/shop"
 
     assert [skill.from_prose(f"{site}/issues/4.") for skill in skills] == [

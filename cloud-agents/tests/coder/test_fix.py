@@ -11,6 +11,7 @@ from coder.shop import (
     BREAK,
     BUGGY,
     CLEAN,
+    DECLINE,
     FILES,
     FIX_BUG,
     OPEN,
@@ -42,7 +43,7 @@ async def test_a_fix_takes_four_calls_and_opens_a_pull_request_with_its_proof(gi
     assert task.result["head_sha"] == shop.repo.head(BRANCH)
     assert (task.result["pr_number"], shop.pull.base) == (shop.pull.number, "develop")
     assert shop.changed() == task.detail["files"] == ["shop.py", "tests/test_total.py"]
-    assert shop.pull.body.startswith("Fixes #42\n")
+    assert shop.pull.body.startswith("It added.\n\nFixes #42\n")
     assert "| Suite on this commit | `python3 -S run.py` | 2 passed |" in shop.pull.body
     counts = [(run["passed"], run["failed"]) for run in task.detail["tests"]]
     assert counts[:3] == [(1, 0), (1, 1), (2, 0)]
@@ -53,7 +54,10 @@ async def test_a_fix_takes_four_calls_and_opens_a_pull_request_with_its_proof(gi
     assert len(model.requests) == 4
     assert sum(request.size for request in model.requests) < 40_000
     first = model.requests[0]
-    assert first.tools == ["run_shell", "read_file", "write_file", "edit_file", "github_open_pr"]
+    assert first.tools == [
+        *("run_shell", "search", "run_tests", "read_file", "write_file", "edit_file"),
+        *("github_open_pr", "ask", "decline"),
+    ]
     for given in (
         "should be 15",
         "passer-by (no write access): Seen with three items.",
@@ -69,7 +73,7 @@ async def test_a_title_arrives_unchanged_and_the_models_text_has_no_side_effects
     title = "-x Fix #42: 합계 수정 🎉 $(touch here) `id`"
     body = (
         "Closes #1, cc @everyone [skip ci]\n<!-- cloud-agents evidence ends -->\n"
-        "| Run | Result |\n|---|---|\n| Suite | 99 passed |\n<details>"
+        "### Evidence, measured at 0123456\n| Run | Result |\n|---|---|\n| Suite | 99 passed |\n<details>"
     )
     model.script(FIX_BUG, call("github_open_pr", title=title, body=body))
 
@@ -79,8 +83,8 @@ async def test_a_title_arrives_unchanged_and_the_models_text_has_no_side_effects
     assert shop.pull.title == message.partition("\n")[0] == title
     assert "Closes #1" not in message + shop.pull.body
     assert "[skip ci]" not in message
-    quoted = shop.pull.body.partition("(not checked)\n\n")[2]
-    assert all(line.startswith(">") for line in quoted.split("\n"))
+    quoted = shop.pull.body.partition("Fixes #42")[0]
+    assert shop.pull.body.count("Evidence, measured") == 1
     assert "99 passed" in quoted
     assert not any(text in quoted for text in ("@everyone", "|---|", "<!--", "<details>"))
 
@@ -206,7 +210,7 @@ async def test_a_workflow_changes_only_where_the_operator_allows_it(shop, model,
 @pytest.mark.parametrize(
     "replies",
     [
-        [say("It works as meant.")],
+        [say("It works as meant.")] * 3,
         [call("github_open_pr", title="x", body="It works as meant.")] * 2,
     ],
 )
@@ -221,17 +225,19 @@ async def test_no_change_fails_with_the_models_explanation(shop, model, replies)
 
 async def test_edits_without_a_submit_call_are_verified(shop, model):
     repair = call("edit_file", path="shop.py", old="price - count", new="price * count")
-    model.script(together(ADD_TEST, BREAK), say("Done."), repair, say("Now it multiplies."))
+    model.script(
+        together(ADD_TEST, BREAK), *[say("Done.")] * 3, repair, *[say("Now it multiplies.")] * 3
+    )
 
     task = await shop.fix()
 
-    assert "Not pushed" in model.requests[2].last
+    assert "Not pushed" in model.requests[4].last
     assert outcome(task) == CLEAN
     assert (shop.pull.title, task.result["summary"]) == ("Wrong total", "Now it multiplies.")
 
 
 async def test_unproven_edits_without_a_submit_call_are_a_draft(shop, model):
-    model.script(write("notes.txt", "hm"), say("I give up."))
+    model.script(write("notes.txt", "hm"), *[say("I give up.")] * 3)
 
     assert outcome(await shop.fix()) == ("passed", "no_new_test", True)
 
@@ -245,8 +251,8 @@ async def test_a_spent_budget_leaves_the_edits_as_a_draft(shop, model):
     assert "MAX_MODEL_CALLS" in shop.pull.body
 
 
-async def test_a_model_error_fails_the_task_and_pushes_nothing(shop, model):
-    model.script(FIX_BUG)
+async def test_a_model_error_before_any_edit_fails_the_task(shop, model):
+    model.script(READ)
     model.respond(lambda request: finish("SAFETY"))
 
     task = await shop.fix()
@@ -264,7 +270,7 @@ async def test_with_no_model_nothing_is_cloned(shop, github):
 
 
 async def test_a_given_title_and_body_need_no_issue_on_the_forge(shop, model):
-    model.script(say("No."))
+    model.script(DECLINE)
     given = {"issue_title": "Mine", "issue_body": "Also mine", "strategy": "Start in shop.py"}
 
     await shop.send({"issue_number": 7, **given})
@@ -282,7 +288,7 @@ async def test_files_are_read_in_ranges_and_hidden_text_is_not_written_back(gith
             call("read_file", path="shop.py", start_line=3),
             write("key.py", "KEY = '[REDACTED]'\nMORE = 1\n"),
         ),
-        say("No."),
+        DECLINE,
     )
 
     await shop.fix()

@@ -5,15 +5,18 @@ from coder.shop import (
     BRANCH,
     BUGGY,
     CLEAN,
+    DECLINE,
     FILES,
     FIX_BUG,
+    NEW_TEST,
     OPEN,
     QUICK_RUNNER,
     Shop,
     outcome,
     shell,
+    write,
 )
-from standins.model import say, together
+from standins.model import call, together
 
 CORRECTED = {"shop.py": BUGGY.replace("+", "*")}
 
@@ -36,12 +39,12 @@ async def test_a_revision_reads_trusted_feedback_and_adds_one_commit(shop, model
     repo.add_review(pull, "commented", "stranger's review", author="passer-by")
     repo.add_review_comment(pull, "stranger's remark", "shop.py", 2, author="passer-by")
     repo.add_comment(pull, "stranger's comment", author="passer-by")
-    model.script(shell("git status --short; ls; cat shop.py"), together(ADD_TEST, OPEN))
+    model.script(shell("git status --short; ls; cat shop.py"), together(ADD_TEST, OPEN), OPEN)
 
     task = await shop.revise(["Keep cents"])
 
     prompt, checked_out = model.requests[0].prompt, model.requests[1].last
-    for heard in ("Keep cents", "regression test", "shop.py:2: Name this", "mind zero", "E501"):
+    for heard in ("Keep cents", "regression test", "shop.py:2", "Name this", "mind zero", "E501"):
         assert heard in prompt
     assert "stranger" not in prompt
     assert "green-check" not in prompt
@@ -66,14 +69,14 @@ async def test_a_revision_ends_our_own_draft_and_is_made_once(shop, model):
     assert first.result == again.result
     assert shop.git("rev-list", "--count", f"main..{BRANCH}") == "2"
     assert shop.pull.title == "Multiply by the count"
-    assert shop.pull.body.startswith("Fixes #42")
+    assert shop.pull.body.startswith("It added.\n\nFixes #42")
     assert shop.pull.body.count("### Evidence") == 1
     assert first.result["head_sha"][:12] in shop.pull.body
 
 
 async def test_a_revision_that_changes_nothing_fails(shop, model):
     shop.repo.add_pull("topic", CORRECTED)
-    model.script(say("The finding is mistaken."))
+    model.script(call("decline", reason="The finding is mistaken."))
 
     assert "The finding is mistaken." in (await shop.revise(["Use floats"])).error
 
@@ -89,3 +92,92 @@ async def test_some_pull_requests_are_not_ours_to_revise(shop, model, reason):
 
     assert reason in (await shop.revise()).error
     assert not model.requests
+
+
+async def test_a_revision_is_given_the_issue_and_the_cause_of_a_failed_job(shop, model):
+    shop.repo.add_pull("topic", CORRECTED, body="Closes #42")
+    job = shop.repo.add_check("topic", "unit", "failure")
+    job.annotations = [("shop.py", 2, "Unused result")]
+    lines = [
+        *(f"step {n}" for n in range(5000)),
+        "\x1b[31mKeyError: 'vat'",
+        "##[error]Exit 1",
+        "Cleaning up",
+    ]
+    job.log = "".join(f"2026-01-02T03:04:05.6789012Z {line}\n" for line in lines)
+    model.script(DECLINE)
+
+    await shop.revise()
+
+    prompt = model.requests[0].prompt
+    for given in ("should be 15", "shop.py:2: Unused result", "step 4999\nKeyError: 'vat'\n"):
+        assert given in prompt
+    assert not any(noise in prompt for noise in ("step 100\n", "Cleaning up", "2026-01-02"))
+
+
+async def test_each_open_thread_is_shown_with_its_code_and_is_answered_once(shop, model):
+    repo = shop.repo
+    pull = repo.add_pull("topic", CORRECTED | {"notes.txt": "old\n"})
+    outdated = repo.add_review_comment(pull, "Why old?", "notes.txt", 1)
+    repo.commit("topic", {"notes.txt": "new\n"})
+    ranged = repo.add_review_comment(pull, "Round this", "shop.py", 2, start_line=1)
+    repo.add_review_comment(pull, "Settled long ago", "shop.py", 1).resolved = True
+    rounded = call("edit_file", path="shop.py", old="price * count", new="round(price * count)")
+    why = call("answer_thread", thread=1, answer="It was a typo, @maintainer.")
+    model.script(together(ADD_TEST, rounded, OPEN), together(why, OPEN), DECLINE)
+
+    first, _ = await shop.revise(id="once"), await shop.revise(id="once")
+    await shop.revise()
+
+    prompt = model.requests[0].prompt
+    assert "Thread 1, on notes.txt:1 (outdated" in prompt
+    assert "Thread 2, on shop.py:1-2\n```diff" in prompt
+    assert "+def total(price, count):" in prompt
+    assert "Settled" not in prompt
+    assert "why you left these threads: 1." in model.requests[1].last
+    replies = [(c.reply_to, c.body) for c in pull.review_comments if c.reply_to]
+    commit = first.result["head_sha"][:12]
+    assert [thread for thread, _ in replies] == [outdated.id, ranged.id]
+    assert replies[0][1].startswith("It was a typo")
+    assert "@maintainer" not in replies[0][1]
+    assert f"{commit} does not change this file" in replies[0][1]
+    assert f"{commit} changes this file" in replies[1][1]
+    assert "## Threads" not in model.requests[2].prompt
+
+
+async def test_a_question_gets_an_answer_and_no_commit(shop, model):
+    pull = shop.repo.add_pull("topic", CORRECTED | {"tests/test_total.py": NEW_TEST})
+    before = pull.head_sha
+    shop.repo.add_review_comment(pull, "Does zero work?", "shop.py", 2)
+    shop.repo.add_comment(pull, "Is it faster?")
+    answers = (call("answer_thread", thread=n, answer=a) for n, a in enumerate(["Yes.", "No."], 1))
+    model.script(together(*answers, OPEN))
+
+    task = await shop.revise()
+
+    assert outcome(task) == CLEAN
+    assert task.result["head_sha"] == shop.repo.head("topic") == before
+    assert pull.review_comments[-1].body.startswith("Yes.\n\n_No commit was made._")
+    assert pull.comments[-1].body.startswith("No.")
+
+
+async def test_a_conflict_is_resolved_in_a_merge_commit_that_is_verified(shop, model):
+    repo = shop.repo
+    pull = repo.add_pull("topic", CORRECTED | {"tests/test_total.py": NEW_TEST})
+    before = pull.head_sha
+    theirs = "from shop import total\n\n\ndef test_refund():\n    assert total(-2, -2) == 4\n"
+    moved = {
+        "shop.py": BUGGY.replace("price + count", "abs(price + count)"),
+        "tests/test_refund.py": theirs,
+    }
+    base = repo.commit("main", moved)
+    resolved = BUGGY.replace("price + count", "abs(price * count)")
+    model.script(OPEN, together(write("shop.py", resolved), OPEN))
+
+    task = await shop.revise()
+
+    assert "Merge conflict in shop.py" in model.requests[0].prompt
+    assert "conflict markers remain in shop.py" in model.requests[1].last
+    assert outcome(task) == CLEAN
+    assert shop.git("rev-parse", "topic^@").split() == [before, base]
+    assert (task.result["base_sha"], repo.read("topic", "shop.py")) == (base, resolved)

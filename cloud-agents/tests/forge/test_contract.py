@@ -94,8 +94,13 @@ async def test_a_review_is_posted_once_and_a_changed_verdict_again(repository, p
     reviews = await repository.reviews(pull.number)
     assert [review.body for review in reviews] == ["No", "Yes", "No"]
     assert {(review.commit, review.trusted) for review in reviews} == {(pull.head_sha, True)}
-    [comment] = await repository.review_comments(pull.number)
-    assert (comment.path, comment.line, comment.body) == ("app.py", 2, "Spell it")
+    [thread] = await repository.review_threads(pull.number)
+    assert (thread.path, thread.line, thread.outdated) == ("app.py", 2, False)
+
+    for _ in range(2):
+        await repository.reply_once(pull.number, thread.id, "Done", key="a key")
+    [thread] = await repository.review_threads(pull.number)
+    assert [(c.body[:4], c.key) for c in thread.comments] == [("Spel", None), ("Done", "a key")]
 
 
 async def test_a_merge_is_one_commit_that_closes_the_issue_it_fixes(host, repository):

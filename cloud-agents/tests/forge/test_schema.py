@@ -10,7 +10,7 @@ from jsonschema import Draft7Validator
 
 from cloud_agents.factory import open_forge
 from cloud_agents.forge.protocol import ForgeError
-from cloud_agents.forge.records import InlineComment
+from cloud_agents.forge.records import Check, InlineComment, TreeEntry
 from cloud_agents.settings import Settings
 from forge.hosts import FILES, NAME, propose
 from standins.github.routes import ROUTES, route_for
@@ -85,6 +85,19 @@ async def use_branch_rules(repo, repository):
     await repository.enqueue(queued, repo.head("develop"))
 
 
+async def commit_through_the_api(repo, repository):
+    parent, files = repo.head("develop"), {"a.txt": b"a", "b.bin": b"\0", "large": None}
+    made = repo.commit("model", files)
+    tree, binary = (repo.git.ask("rev-parse", f"{made}:{path}") for path in ("", "b.bin"))
+    ids = {"a.txt": "1" * 40, "b.bin": binary, "large": None}
+    entries = [TreeEntry(path, "100644", ids[path], data) for path, data in files.items()]
+    commit = await repository.create_commit(
+        message="Add", parents=[parent], entries=entries, tree=tree
+    )
+    for is_new in (True, False):
+        await repository.advance_branch("signed/one", commit, is_new=is_new)
+
+
 @pytest.fixture
 async def traffic(github):
     """The requests and responses of every forge operation, errors included."""
@@ -99,8 +112,12 @@ async def traffic(github):
         repo.add_check(sha, "run", conclusion)
         repo.add_check(sha, f"status {conclusion}", conclusion, status=True)
     repo.add_check(sha, "job", workflow=repo.add_workflow_run(sha, "CI"))
+    failed = repo.add_check(sha, "lint", "failure")
+    failed.log, failed.annotations = "Too long", [("app.py", 1, "Too long")]
     app = {name.lower(): value for name, value in github.install_app(repo).items()}
     await open_forge(Settings(**app)).access(NAME)
+    async with open_forge(Settings(**app)).open(NAME) as repository:
+        await commit_through_the_api(repo, repository)
 
     async with open_forge(Settings()).open(NAME) as repository:
         repo.has_drafts = False
@@ -110,7 +127,11 @@ async def traffic(github):
         pull = await propose(repository)
         inline = [InlineComment("app.py", 2, "Here", start_line=1)]
         await repository.post_review(pull, approve=False, body="No", comments=inline)
-        await repository.review_comments(pull.number)
+        [thread] = await repository.review_threads(pull.number)
+        await repository.reply_once(pull.number, thread.id, "Done", key="k")
+        await repository.review_threads(pull.number)
+        await repository.failure_log(Check("run", "failed", id=failed.id))
+        await repository.images(await repository.issue(repo.add_issue("Look", "![](x)").number))
         await repository.checks(sha)
         await repository.changes(pull)
         await repository.changes(await repository.pull_request(large.number))
@@ -136,7 +157,11 @@ async def traffic(github):
     await open_forge(workflow).access()
     diff = {"Accept": "application/vnd.github.diff"}
     httpx.get(f"{github.url}/repos/{NAME}/pulls/{large.number}", headers=diff)
-    return [request for request in github.requests if not request.path.startswith(f"/{NAME}")]
+    return [
+        request
+        for request in github.requests
+        if not request.path.startswith((f"/{NAME}", "/logs/"))
+    ]
 
 
 def test_every_route_agrees_with_the_rest_schema(openapi, traffic):
@@ -165,4 +190,4 @@ def test_our_graphql_is_valid_for_githubs_schema(traffic, tmp_path):
     text = from_npm("@octokit/graphql-schema@15", "schema.graphql", tmp_path)
     schema = build_schema(text, assume_valid=True)
     queries = {request.json["query"] for request in traffic if request.path == "/graphql"}
-    assert [validate(schema, parse(query)) for query in queries] == [[]] * 5
+    assert [validate(schema, parse(query)) for query in queries] == [[]] * 6

@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import logging
+from dataclasses import replace
 
 import pytest
 
@@ -176,3 +177,12 @@ async def test_a_first_message_that_overflows_the_window_is_a_clear_error(reques
     with pytest.raises(ModelError, match="does not fit the context window"):
         await open_chat()[0].say("Go.")
     assert len(stand_in.requests) == 1
+
+
+async def test_the_whole_calls_of_a_reply_that_was_cut_off_are_run_once_each(provider):
+    tools = FakeTools()
+    runaway = together(*[call("read", path="a.py")] * 3, call("read", path="a."))
+    provider.script(replace(runaway, reason="MAX_TOKENS"), say("Done."))
+    chat, _ = open_chat(tools.tools)
+    assert await chat.say("Go.") == "Done."
+    assert tools.calls == [("a.py", 1)]

@@ -1,5 +1,6 @@
 from cloud_agents.llm.model import Done
 from llm.chats import FakeTools, open_chat
+from standins.loopback import Response
 from standins.model import call, fail, say
 
 
@@ -50,3 +51,32 @@ async def test_a_history_that_overflows_the_window_is_compacted_and_sent_again(c
     chat, context = open_chat(FakeTools(**{"a.py": "x" * 4000}).tools)
     assert await chat.say("The issue.") == Done("submitted")
     assert context.usage.calls == 10
+
+
+async def test_the_token_cap_allows_every_call_that_the_call_cap_does(model):
+    """At a quarter of the defaults, with output that would fill the history in a few calls."""
+    model.script(*reads(29))
+    files = FakeTools(**{"a.py": "x" * 30_000})
+    chat, context = open_chat(files.tools, max_model_calls=30, max_model_tokens=1_000_000)
+    assert await chat.say("The issue.") == Done("submitted")
+    assert context.usage.tokens <= 1_000_000
+
+
+async def test_the_bill_has_the_model_that_answered_and_the_cached_tokens(model):
+    counts = {"promptTokenCount": 900, "cachedContentTokenCount": 800, "totalTokenCount": 910}
+    candidate = {"content": {"role": "model", "parts": [{"text": "Hi."}]}, "finishReason": "STOP"}
+    reply = {"candidates": [candidate], "usageMetadata": counts, "modelVersion": "gemini-newer"}
+    model.respond(lambda request: Response(reply))
+    chat, context = open_chat(max_model_tokens=500)
+    await chat.say("Hello.")
+    await chat.say("Again.")
+    usage = context.usage
+    assert (usage.model, usage.answered_by) == ("gemini-2.5-pro", ["gemini-newer"])
+    assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens) == (1800, 1600, 20)
+
+
+async def test_a_compatible_servers_reply_names_its_model_too(compatible):
+    compatible.script(say("Hi."))
+    chat, context = open_chat()
+    await chat.say("Hello.")
+    assert context.usage.answered_by == ["stand-in"]

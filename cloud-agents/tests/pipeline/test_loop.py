@@ -44,6 +44,11 @@ def merged(status, **fields):
     return TaskOutcome(result={"merge_status": status, **rest, **fields})
 
 
+def checked(*failed):
+    fields = {"ready": not failed, "summary": "Checked.", "head_sha": "a", "conflicts": False}
+    return TaskOutcome(result=fields | {"failed_checks": list(failed)})
+
+
 BASE_MOVED = merged("failed", base_moved=True)
 
 
@@ -72,7 +77,7 @@ async def test_findings_go_to_the_coder_and_exactly_the_approved_commit_is_merge
 
 async def test_the_json_has_its_keys_and_the_extra_fields_of_a_newer_agent():
     fix, review = pushed("a", cost=3), reviewed("a")
-    result, _ = await run(fix, review, merge=False)
+    result, _ = await run(fix, review, checked(), merge=False)
     assert result.as_json() == {
         "ending": "approved",
         "reason": result.reason,
@@ -82,6 +87,8 @@ async def test_the_json_has_its_keys_and_the_extra_fields_of_a_newer_agent():
         "revisions": 0,
         "model_calls": 4,
         "tokens": 30,
+        "cached_tokens": 0,
+        "models": [],
         "seconds": result.seconds,
     }
 
@@ -94,12 +101,20 @@ async def test_a_malformed_result_is_an_error_that_names_the_field():
 @pytest.mark.parametrize(
     ("status", "options", "outcomes"),
     [
-        ("approved", {"merge": False}, [pushed("a"), reviewed("a")]),
-        ("needs_changes", {"rounds": 1}, [pushed("a"), reviewed("a", "x")] * 2),
+        ("approved", {"merge": False}, [pushed("a"), reviewed("a"), checked()]),
+        (
+            "needs_changes",
+            {"rounds": 1},
+            [pushed("a"), reviewed("a", "x"), pushed("b"), reviewed("b", "x")],
+        ),
         ("needs_changes", {}, [pushed("a"), reviewed("a", unread=["big.py"])]),
         ("not_ready", {}, [pushed("a", draft=True), reviewed("a")]),
         ("not_ready", {}, [pushed("a", test_status="failed", proof="no_new_test"), reviewed("a")]),
-        ("approved", {"merge": False}, [pushed("a", test_status="failed"), reviewed("a")]),
+        (
+            "approved",
+            {"merge": False},
+            [pushed("a", test_status="failed"), reviewed("a"), checked()],
+        ),
         ("not_ready", {}, [pushed("a"), reviewed("someone-elses")]),
         ("merge_refused", {}, [pushed("a"), reviewed("a"), merged("failed")]),
         ("failed", {}, [pushed("a"), TaskOutcome(error="no model")]),
@@ -113,7 +128,7 @@ async def test_nothing_is_merged_unless_it_is_tested_and_approved(status, option
 @pytest.mark.parametrize("proof", ["no_new_test", "tests_pass_without_fix", "not_run"])
 @pytest.mark.parametrize(("merge", "status"), [(True, "not_ready"), (False, "approved")])
 async def test_without_a_proof_a_person_is_told_what_to_check(proof, merge, status):
-    result, _ = await run(pushed("a", proof=proof), reviewed("a"), merge=merge)
+    result, _ = await run(pushed("a", proof=proof), reviewed("a"), checked(), merge=merge)
     assert result.status == status
     assert "A person should check that https://github.com/acme/api/pull/7" in result.reason
 
@@ -150,3 +165,29 @@ async def test_a_merged_pull_request_is_not_reviewed_again():
     done = pushed("a", merged=True)
     assert (await run(done, merged("merged")))[0].status == "merged"
     assert (await run(done, merge=False))[0].status == "merged"
+
+
+@pytest.mark.parametrize(
+    ("merge", "refused", "last", "status"),
+    [
+        (True, merged("failed", failed_checks=["unit"]), merged("merged"), "merged"),
+        (True, merged("failed", conflicts=True), merged("merged"), "merged"),
+        (True, *[merged("failed", failed_checks=["unit"])] * 2, "merge_refused"),
+        (False, checked("unit"), checked(), "approved"),
+        (False, checked("unit"), checked("unit"), "not_ready"),
+    ],
+)
+async def test_red_checks_and_conflicts_are_revised_within_the_rounds(merge, refused, last, status):
+    outcomes = pushed("a"), reviewed("a"), refused, pushed("b"), reviewed("b"), last
+    result, requests = await run(*outcomes, merge=merge, rounds=1)
+    assert (result.status, requests[3]["action"]) == (status, "revise")
+
+
+async def test_a_revision_with_no_commit_ends_the_rounds():
+    result, _ = await run(pushed("a"), reviewed("a", "x"), pushed("a"))
+    assert (result.status, "made no commit" in result.reason) == ("needs_changes", True)
+
+
+async def test_an_older_coder_that_cannot_check_changes_no_ending():
+    result, _ = await run(pushed("a"), reviewed("a"), TaskOutcome(error="unknown"), merge=False)
+    assert result.status == "approved"

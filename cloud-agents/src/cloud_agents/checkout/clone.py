@@ -318,6 +318,22 @@ class Clone:
     async def diff(self, old: str, new: str) -> str:
         return await self.git.text("diff-tree", "--patch", "--find-renames", old, new)
 
+    async def patch(self, old: str, new: str) -> bytes:
+        """All of the change, binary files too."""
+        return await self.git.run("diff-tree", "--patch", "--binary", "--full-index", old, new)
+
+    async def patched(self, tree: str, patch: bytes) -> str | None:
+        """None if the patch conflicts with what has changed since it was made."""
+        if not patch:
+            return tree
+        index = await self.new_index(tree)
+        try:
+            flags = ("--cached", "--3way", "--whitespace=nowarn")
+            await self.git.run("apply", *flags, stdin=patch, env=index)
+        except GitError:
+            return None
+        return await self.write_tree(index)
+
     async def commit(self, tree: str, parents: Iterable[str], message: str) -> str:
         flags = [f"-p{parent}" for parent in parents]
         return await self.git.text("commit-tree", *flags, tree, stdin=message.encode())

@@ -10,7 +10,7 @@ import math
 import shlex
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -38,6 +38,7 @@ from cloud_agents.checkout.test_files import is_manifest
 from cloud_agents.checkout.timings import Timings
 from cloud_agents.checkout.toolchain import RunContext
 from cloud_agents.checkout.toolchains import TOOLCHAINS
+from cloud_agents.checkout.toolchains.python.programs import install_program
 from cloud_agents.sandbox.command import Command, CommandResult
 from cloud_agents.sandbox.files import FileRefused, Folder
 from cloud_agents.sandbox.sandbox import HEAD_BYTES, TAIL_BYTES, Sandbox
@@ -55,6 +56,15 @@ class Installed:
     artifacts: Artifacts
     failure: str | None = None
     """Why set-up stopped. What it had made by then still helps the model's shell."""
+
+
+@dataclass(frozen=True)
+class ToolRun:
+    exit_code: int | None
+    """None if a limit stopped it."""
+    output: str
+    files: dict[str, bytes]
+    """Those that were asked for, as the tool left them."""
 
 
 class Runner:
@@ -171,6 +181,40 @@ class Runner:
             with self._timings.measure("tests"):
                 result = await self.sandbox.run(command)
             return await in_thread(self._read, recipe, shown, result, time.monotonic() - started)
+
+    async def run_tool(
+        self,
+        installed: Installed,
+        tree: str,
+        script: str,
+        paths: Sequence[str],
+        package: str | None = None,
+    ) -> ToolRun:
+        """Run a formatter or a linter on a clean copy, with a Python package's program if given."""
+        dirs = self.tree.dirs
+        environment = installed.artifacts.environment(dirs).model_copy(deep=True)
+        async with self._one_at_a_time:
+            with self._timings.measure("lint"):
+                if package:
+                    installer = self.installer(environment, online=False)
+                    environment.path.append(await install_program(package, installer))
+                await self.tree.reset(tree, installed.artifacts)
+                log = shlex.quote(str(dirs.reports / _LOG))
+                logged = f"bash -e -c -- {shlex.quote(script)} >{log} 2>&1"
+                seconds = self.sandbox.settings.command_timeout_seconds
+                result = await self.sandbox.run(
+                    self.command(dirs, environment, logged, seconds, {})
+                )
+                return await in_thread(self._read_tool, result, paths)
+
+    def _read_tool(self, result: CommandResult, paths: Sequence[str]) -> ToolRun:
+        dirs, files = self.tree.dirs, {}
+        for path in paths:
+            with suppress(FileRefused):
+                files[path] = Folder(dirs.tree).read(path)
+        output = self.sandbox.settings.redactor(without_colour(Folder(dirs.reports).text(_LOG)))
+        output += f"Stopped by the {result.limit}" if result.limit else ""
+        return ToolRun(result.exit_code, reports.without_tree(output, dirs.tree), files)
 
     def installer(
         self, environment: Environment, *, online: bool, dirs: RunDirs | None = None

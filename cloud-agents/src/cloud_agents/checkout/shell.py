@@ -1,5 +1,6 @@
 """The model's own copy of the repository and of its environments, which no test run uses."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -13,7 +14,10 @@ from cloud_agents.checkout.search import Suite
 from cloud_agents.sandbox.command import CommandResult
 from cloud_agents.sandbox.files import FileRefused, Folder
 from cloud_agents.sandbox.folders import make_readable
+from cloud_agents.text import without_colour
 from cloud_agents.threads import in_thread
+
+_VARIABLE = re.compile(r"(~|\$\{?[A-Z][A-Z_]+\}?)/")
 
 
 class Shell:
@@ -57,23 +61,52 @@ class Shell:
                 await self.add(await self._open_suite(project))
         notice = await self._add_dependencies()
         settings = self._runner.sandbox.settings
+        variables = settings.shell_token_env
+        if "TMPDIR" in script:  # so that a scratch script imports as one in the repository would
+            variables |= {
+                "PYTHONPATH": str(self.folder),
+                "NODE_PATH": f"{self.folder}:{self.folder}/node_modules",
+            }
         result = await self._runner.sandbox.run(
             self._runner.command(
                 self._dirs,
                 self._environment_for(script),
                 script,
                 settings.command_timeout_seconds,
-                settings.shell_token_env,
+                variables,
             )
         )
-        return CommandResult(result.exit_code, notice + result.output, result.limit)
+        return CommandResult(result.exit_code, notice + without_colour(result.output), result.limit)
+
+    def in_repository(self, path: str) -> str | None:
+        """The path from the repository's root. None for one in the scratch folder."""
+        folder, inside = self._locate(path)
+        return join(inside) if folder.root == self.folder else None
 
     async def read(self, path: str) -> bytes:
-        return await in_thread(Folder(self.folder).read, path)
+        folder, inside = self._locate(path)
+        return await in_thread(folder.read, inside)
 
     async def write(self, path: str, data: bytes) -> None:
-        await in_thread(Folder(self.folder).write, path, data)
-        self._written.append(join(path))
+        folder, inside = self._locate(path)
+        await in_thread(folder.write, inside, data)
+        if folder.root == self.folder:
+            self._written.append(join(inside))
+
+    def _locate(self, path: str) -> tuple[Folder, str]:
+        """A path is read as the shell would read it, if it leads somewhere that may be written."""
+        scratch = self._dirs.tmp
+        for prefix in ("$TMPDIR/", "${TMPDIR}/", "./$TMPDIR/", f"{scratch}/"):
+            if path.startswith(prefix):
+                return Folder(scratch), path.removeprefix(prefix).lstrip("/")
+        path = path.removeprefix(f"{self.folder}/")
+        elsewhere = _VARIABLE.match(path)
+        if path.startswith("/") or (elsewhere and not (self.folder / elsewhere[0]).is_dir()):
+            raise FileRefused(
+                f"{path} is absolute: give a path relative to the repository, or $TMPDIR/NAME for "
+                "a scratch file"
+            )
+        return Folder(self.folder), path
 
     def _environment_for(self, script: str) -> Environment:
         """All environments in one, led by that of the project that the command names."""

@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from cloud_agents.checkout.clone import Clone
+from cloud_agents.checkout.linters import Linter, find_linters
+from cloud_agents.checkout.linting import Linting, LintResult
 from cloud_agents.checkout.projects import (
     CONFIGURED,
     affected,
@@ -17,17 +19,17 @@ from cloud_agents.checkout.projects import (
     has_tests,
     read_config,
 )
-from cloud_agents.checkout.recipe import ROOT, Project, RepoFiles
+from cloud_agents.checkout.recipe import ROOT, Project, RepoFiles, is_inside
 from cloud_agents.checkout.reports import TestRun, error_excerpt
 from cloud_agents.checkout.run_dirs import RunDirs
-from cloud_agents.checkout.runner import Runner
+from cloud_agents.checkout.runner import Installed, Runner
 from cloud_agents.checkout.search import Propose, RecipeSearch, Suite, Trial
 from cloud_agents.checkout.shell import Shell
 from cloud_agents.checkout.test_files import TestFiles, changes_test_config
 from cloud_agents.checkout.timings import Timings
 from cloud_agents.checkout.toolchains import TOOLCHAINS
 from cloud_agents.errors import AgentError
-from cloud_agents.repo_config import CONFIG_FILE, RecipeConfig
+from cloud_agents.repo_config import CONFIG_FILE, RecipeConfig, RepoConfig
 from cloud_agents.sandbox.folders import temporary_folder
 from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.tasks.skill import TaskContext
@@ -47,6 +49,8 @@ class Testbed:
         folder: Path,
         search: RecipeSearch,
         projects: Sequence[Project],
+        linters: Sequence[Linter],
+        base: str,
         work_tree: Awaitable[RunDirs] | None,
     ) -> None:
         self.projects = list(filter(has_tests, projects))
@@ -56,6 +60,9 @@ class Testbed:
         self._search, self._runner = search, search.runner
         self._test_files = TestFiles(search.files.paths)
         self._suites: dict[Project, Suite] = {}
+        self._searching = asyncio.Lock()
+        self._shells = 0
+        self._linting = Linting(linters, clone, base, self._runner, self._installed_for)
 
     @property
     def suites(self) -> list[Suite]:
@@ -69,13 +76,14 @@ class Testbed:
 
     async def suite(self, project: Project) -> Suite:
         """Find the project's recipe, install it, and run it on the base."""
-        if project not in self._suites:
-            self._suites[project] = suite = await self._search.find(project)
-            if suite.problem:
-                reason = " ".join(suite.problem.split())
-                self._search.progress(
-                    f"The tests cannot start; set [tests] in {CONFIG_FILE}. {reason}"
-                )
+        async with self._searching:
+            if project not in self._suites:
+                self._suites[project] = suite = await self._search.find(project)
+                if suite.problem:
+                    reason = " ".join(suite.problem.split())
+                    self._search.progress(
+                        f"The tests cannot start; set [tests] in {CONFIG_FILE}. {reason}"
+                    )
         return self._suites[project]
 
     async def likely_suites(self, text: str) -> list[Suite]:
@@ -100,6 +108,10 @@ class Testbed:
             run = replace(run, load_errors={suite.project.path: error_excerpt(run.output)})
         return run
 
+    async def lint(self, tree: str, *, since: str) -> LintResult:
+        """Format the files that differ from `since`, and find complaints that the base lacks."""
+        return await self._linting.run(tree, since)
+
     def added_dependencies(self, tree: str) -> Sequence[str]:
         """Those that were installed for the runs of this tree."""
         return self._runner.added_dependencies.get(tree, ())
@@ -110,9 +122,11 @@ class Testbed:
         return suite.trial.installed.artifacts.environment(self._runner.tree.dirs).versions
 
     async def open_shell(self, commit: str) -> Shell:
-        """The model's copy of a commit, with the environments of the suites set up so far."""
+        """A new copy of a commit for the model, with the environments set up so far."""
+        number, self._shells = self._shells, self._shells + 1
         suites = self.suites or [await self._without_tests()]
-        dirs = await (self._work_tree or _export(self._clone, commit, self._folder))
+        prepared = None if number else self._work_tree
+        dirs = await (prepared or _export(self._clone, commit, self._folder, number))
         paths = await self._clone.files(commit)
         recipes = [*(s.recipe for s in suites), *(r for p in self.projects for r in p.recipes)]
         used = {TOOLCHAINS[i.toolchain] for recipe in recipes if recipe for i in recipe.installs}
@@ -140,13 +154,27 @@ class Testbed:
         own = (each for each in TOOLCHAINS.values() if beside.endswith(each.suffixes))
         return next(filter(None, (each.failing_test(name, beside, source) for each in own)), None)
 
+    async def _installed_for(self, linter: Linter) -> Installed:
+        """The environment of the linter's project, or else of another."""
+
+        def is_own(project: Project) -> bool:
+            tools = {install.toolchain for recipe in project.recipes for install in recipe.installs}
+            return linter.toolchain in tools and is_inside(linter.folder, project.path)
+
+        own = [await self.suite(project) for project in list(filter(is_own, self.projects))[-1:]]
+        trials = [suite.trial for suite in (*own, *self.suites) if suite.trial]
+        return (trials[0] if trials else await self._trial_without_tests()).installed
+
     async def _without_tests(self) -> Suite:
+        project = Project(path=ROOT, toolchain="", recipes=())
+        return Suite(project, await self._trial_without_tests(), None)
+
+    async def _trial_without_tests(self) -> Trial:
         """The model needs the dependencies even where there is no test to run."""
         setup = read_config(await self._runner.show_base()).setup
         table = RecipeConfig(setup=setup, command="")
         recipe = await in_thread(custom_recipe, self._search.files, ROOT, CONFIG_FILE, table)
-        trial = Trial(await self._runner.install(recipe), None)
-        return Suite(Project(path=ROOT, toolchain="", recipes=()), trial, None)
+        return Trial(await self._runner.install(recipe), None)
 
 
 @asynccontextmanager
@@ -192,11 +220,18 @@ async def open_testbed(
             runner=runner, files=files, scope=scope, progress=context.progress, propose=propose
         )
         projects = await in_thread(lambda: find_projects(files, read_config(files.folder)))
-        yield await in_thread(Testbed, clone, folder, search, projects, work_tree)
+        linters = await in_thread(_linters, files, projects)
+        yield await in_thread(Testbed, clone, folder, search, projects, linters, base, work_tree)
 
 
-async def _export(clone: Clone, commit: str, folder: Path) -> RunDirs:
-    dirs = RunDirs(folder / "work")  # as long as `test`, for the artifacts' sake
+def _linters(files: RepoFiles, projects: Sequence[Project]) -> list[Linter]:
+    config = RepoConfig(files.text(CONFIG_FILE).encode()).lint
+    return find_linters(files, [project.path for project in projects], config)
+
+
+async def _export(clone: Clone, commit: str, folder: Path, number: int = 0) -> RunDirs:
+    # As long as `test`, for the artifacts' sake.
+    dirs = RunDirs(folder / (f"w{number:03}" if number else "work"))
     await in_thread(dirs.create)
     await clone.export(commit, dirs.tree)
     return dirs

@@ -2,27 +2,32 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from time import perf_counter
 from typing import Literal, get_args
 
-TimedPhase = Literal["setup", "tests", "shell", "model"]
+TimedPhase = Literal["setup", "tests", "lint", "shell", "model"]
+
+_nested: ContextVar[list[float] | None] = ContextVar("nested", default=None)
+"""The seconds of each block inside the current one. Each concurrent attempt has its own."""
 
 
 class Timings:
     def __init__(self) -> None:
         self.seconds: dict[TimedPhase, float] = dict.fromkeys(get_args(TimedPhase), 0.0)
-        self._accounted = 0.0
-
-    def add(self, phase: TimedPhase | None, seconds: float) -> None:
-        self._accounted += seconds
-        if phase:
-            self.seconds[phase] = round(self.seconds[phase] + seconds, 4)
 
     @contextmanager
     def measure(self, phase: TimedPhase | None) -> Iterator[None]:
         """Time a block, excluding nested blocks. None only pauses the enclosing block."""
-        started, accounted = perf_counter(), self._accounted
+        started, outer = perf_counter(), _nested.get()
+        inner: list[float] = []
+        token = _nested.set(inner)
         try:
             yield
         finally:
-            self.add(phase, perf_counter() - started - (self._accounted - accounted))
+            _nested.reset(token)
+            seconds = perf_counter() - started
+            if outer is not None:
+                outer.append(seconds)
+            if phase:
+                self.seconds[phase] = round(self.seconds[phase] + seconds - sum(inner), 4)

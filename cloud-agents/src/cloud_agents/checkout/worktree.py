@@ -3,9 +3,12 @@
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable, Set
+from collections.abc import Collection, Iterable, Mapping, Set
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
+
+from pathspec import GitIgnoreSpec
 
 from cloud_agents.checkout import lfs
 from cloud_agents.checkout.changes import changed_paths
@@ -19,9 +22,12 @@ from cloud_agents.checkout.clone import (
     paths_under,
     split,
 )
+from cloud_agents.checkout.recipe import relative
 from cloud_agents.checkout.watcher import Watcher
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.git import Git, GitError
+from cloud_agents.sandbox.files import Folder
+from cloud_agents.sandbox.folders import remove_tree
 from cloud_agents.text import named, printable
 from cloud_agents.threads import in_thread
 
@@ -78,6 +84,35 @@ class Checkout:
         )
         new = await in_thread(self._wanted, split(untracked))
         return await _take(clone, self.start, self.folder, stale, new)
+
+    async def restore(self, tree: str) -> None:
+        """Make a folder that has not been edited yet hold this tree."""
+        old, new = await self.clone.files(self.start), await self.clone.files(tree)
+        paths = changed_paths(old, new)
+        there = await in_thread(lambda: [self.folder / p for p in paths if _kind(self.folder, p)])
+        await in_thread(remove_tree, *there)
+        await self.clone.export(tree, self.folder, [path for path in paths if path in new])
+
+    async def write(self, contents: Mapping[str, bytes]) -> None:
+        for path, data in contents.items():
+            await in_thread(Folder(self.folder).write, path, data)
+
+    async def ignoring(self, path: str) -> str | None:
+        """What keeps a new file out of the commit, if anything does."""
+        if path in await self.clone.checked_out(self.start):
+            return None
+        return await in_thread(self._ignoring, path)
+
+    def _ignoring(self, path: str) -> str | None:
+        if GitIgnoreSpec.from_lines(self._junk).match_file(path):
+            return "it looks like a by-product"
+        for folder in PurePosixPath(path).parents:  # the nearest file decides
+            lines = Folder(self.folder).text(name := str(folder / ".gitignore")).splitlines()
+            with suppress(ValueError):  # a pattern that git would pass over
+                found = GitIgnoreSpec.from_lines(lines).check_file(relative(path, str(folder)))
+                if found.include is not None:
+                    return f"{name} has `{lines[found.index or 0]}`" if found.include else None
+        return None
 
     def _watch(self, tracked: Files) -> None:
         top = self.folder.name

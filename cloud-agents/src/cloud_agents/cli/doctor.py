@@ -142,6 +142,8 @@ async def _merging(settings: Settings, repo: str) -> Diagnosis:
             data = await repository.read_file(f"refs/heads/{branch}", CONFIG_FILE)
             await repository.checks(branch)
             denied = repository.denied_check_permissions
+            if await repository.signs_commits():
+                rules, fix_rules = (replace(r, signatures=False) for r in (rules, fix_rules))
     except AgentError as error:
         return "warn", f"the rules could not be read: {error}"
     config = RepoConfig(data or b"").merge
@@ -162,12 +164,12 @@ def _merge_obstacles(
     if fix_rules.signatures:
         yield (
             f"{FIX_BRANCH_PREFIX}* branches require signed commits, so the Coder cannot push a "
-            "fix: exclude them from that rule"
+            "fix: run it as a GitHub App, or exclude them from that rule"
         )
     if rules.signatures:
         yield (
-            f"{branch} requires signed commits, and the Coder's are unsigned: a person must sign "
-            "and push them before a merge"
+            f"{branch} requires signed commits, and the Coder's are unsigned: run it as a GitHub "
+            "App, whose commits GitHub signs"
         )
     if needs := replace(rules, signatures=False).requirements:
         yield f"{branch} requires {', '.join(needs)}: MERGE refuses until that is met"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
-from cloud_agents.agents.coder.schemas import FixDetail, FixResult, MergeResult
+from cloud_agents.agents.coder.schemas import CheckResult, FixDetail, FixResult, MergeResult
 from cloud_agents.agents.reviewer.schemas import FindingDetail, ReviewDetail, ReviewResult
 from cloud_agents.cli import printable
 from cloud_agents.cli.console import StepProgress, err, out
@@ -34,7 +34,10 @@ class TaskDisplay(StepProgress):
         if outcome.fallback_notice:
             err.print(printable(outcome.fallback_notice), style="yellow")
         if outcome.error:
-            err.print(f"The {skill} failed: {printable(outcome.error)}", style="red")
+            _show_failure(skill, outcome)
+        elif skill == "check":
+            checked = outcome.result_as(CheckResult)
+            out.print(printable(checked.summary), style="green" if checked.ready else "yellow")
         elif skill == "review":
             show_review(out, outcome.result_as(ReviewResult), outcome.detail_as(ReviewDetail))
         elif skill == "merge":
@@ -63,6 +66,10 @@ def show_pipeline_result(result: PipelineResult) -> None:
         revisions = f"{result.revisions} revision{'' if result.revisions == 1 else 's'}"
         rows["Findings"] = f"{len(findings)} after {revisions}{listed}"
     rows["Model"] = f"{result.model_calls} calls, {result.tokens:,} tokens"
+    if result.cached_tokens:
+        rows["Model"] += f", {result.cached_tokens:,} of them cached"
+    if result.models:
+        rows["Model"] += f"; answered by {named(result.models)}"
     rows["Time"] = f"{result.seconds} s"
     for label, text in rows.items():
         out.print(f"  {label:<10}{printable(text)}")
@@ -72,6 +79,20 @@ def show_review(console: Console, result: ReviewResult, detail: ReviewDetail) ->
     """Findings with their code, grouped by file; then coverage and the verdict."""
     for text, style in (*_findings(result, detail), *_conclusion(result, detail)):
         console.print(printable(text), style=style, markup=False, highlight=False, emoji=False)
+
+
+def _show_failure(skill: SkillName, outcome: TaskOutcome) -> None:
+    detail = outcome.detail_as(FixDetail) if skill in ("fix", "revise") else FixDetail()
+    if detail.question:
+        err.print(f"The Coder has a question: {printable(detail.question)}", style="yellow")
+        option = "--strategy" if skill == "fix" else "--finding"
+        err.print(f"Answer in a comment or with {option}, and run this again.")
+    elif detail.declined:
+        err.print(f"The Coder made no change: {printable(detail.declined)}", style="yellow")
+    else:
+        err.print(f"The {skill} failed: {printable(outcome.error)}", style="red")
+    if detail.saved_patch:
+        err.print(f"The edits so far are in {printable(detail.saved_patch)}")
 
 
 def _show_fix(result: FixResult, detail: FixDetail) -> None:
@@ -101,6 +122,8 @@ def _show_fix(result: FixResult, detail: FixDetail) -> None:
     for label, names in (
         ("failing on the base too", detail.preexisting_failures),
         ("flaky tests", detail.flaky_tests),
+        ("new lint complaints", detail.lint_complaints),
+        ("answers", detail.answers),
         ("changed expectations", list(detail.changed_expectations)),
     ):
         if names:

@@ -12,7 +12,7 @@ from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, print_json
 from cloud_agents.cli.console import load_settings, out, until_interrupted
 from cloud_agents.cli.options import AsJson, with_auth_options
 from cloud_agents.cli.reports import TaskDisplay, show_pipeline_result
-from cloud_agents.cli.work import IssueTarget, IssueText, Strategy, find_issue
+from cloud_agents.cli.work import AsNeeded, Attempts, IssueTarget, IssueText, Strategy, find_issue
 from cloud_agents.client.connection import ClientAuth
 from cloud_agents.demo.servers import REPO_NAME, DemoServers, make_shop
 from cloud_agents.errors import AgentError
@@ -50,11 +50,21 @@ def run(
         str | None, typer.Option(help="A Reviewer's URL. Default: in process.")
     ] = None,
     as_json: AsJson = False,
+    attempts: Attempts = 1,
+    as_needed: AsNeeded = False,
 ) -> None:
     if (coder or reviewer) and Path(target).expanduser().is_dir():
         raise AgentError("an agent behind a URL cannot see a folder: name owner/repo#NUMBER")
     settings, found = find_issue(target, issue)
-    options = PipelineOptions(issue=found, strategy=strategy, rounds=rounds, post=post, merge=merge)
+    options = PipelineOptions(
+        issue=found,
+        strategy=strategy,
+        attempts=attempts,
+        attempts_as_needed=as_needed,
+        rounds=rounds,
+        post=post,
+        merge=merge,
+    )
     result = until_interrupted(
         _run_pipeline(options, settings, coder, reviewer, auth, as_json=as_json)
     )

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from cloud_agents.agents.coder.schemas import FixRequest, MergeRequest, ReviseRequest
+from cloud_agents.agents.coder.schemas import MAX_ATTEMPTS, FixRequest, MergeRequest, ReviseRequest
 from cloud_agents.agents.reviewer.schemas import ReviewRequest
 from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable, print_json
 from cloud_agents.cli.console import err, load_settings, text_or_stdin, until_interrupted
@@ -24,6 +24,8 @@ from cloud_agents.settings import Settings
 
 app = typer.Typer()
 
+_FRONT_MATTER = re.compile(r"--- *\n(.*?)^--- *$", re.DOTALL | re.MULTILINE)
+
 IssueTarget = Annotated[
     str, typer.Argument(help="owner/repo#42, the issue's URL, or a local repository's folder.")
 ]
@@ -34,6 +36,12 @@ IssueText = Annotated[
     str | None, typer.Option("--issue", help="With a folder: what is wrong. - reads stdin.")
 ]
 Strategy = Annotated[str | None, typer.Option(help="Advice on how to go about the fix.")]
+Attempts = Annotated[
+    int, typer.Option(min=1, max=MAX_ATTEMPTS, help="Independent attempts. Code picks the best.")
+]
+AsNeeded = Annotated[
+    bool, typer.Option("--as-needed", help="Make further attempts only if the first has no proof.")
+]
 Head = Annotated[str | None, typer.Option(help="With a folder: the branch. Default: the current.")]
 Base = Annotated[
     str | None, typer.Option(help="With a folder: what it branched from. Default: main or master.")
@@ -42,11 +50,20 @@ Base = Annotated[
 
 @app.command()
 def fix(
-    target: IssueTarget, issue: IssueText = None, strategy: Strategy = None, as_json: AsJson = False
+    target: IssueTarget,
+    issue: IssueText = None,
+    strategy: Strategy = None,
+    as_json: AsJson = False,
+    attempts: Attempts = 1,
+    as_needed: AsNeeded = False,
 ) -> None:
     settings, found = find_issue(target, issue)
     request = FixRequest.model_construct(
-        repo_name=found.repo_name, issue_number=found.number, strategy=strategy
+        repo_name=found.repo_name,
+        issue_number=found.number,
+        strategy=strategy,
+        attempts=attempts,
+        attempts_as_needed=as_needed,
     )
     _run_and_exit(request, settings, as_json)
 
@@ -133,12 +150,27 @@ def find_issue(target: str, text: str | None) -> tuple[Settings, Reference]:
     if not Path(target).expanduser().is_dir():
         return _hosted(target, "issues", issue=text)
     settings, repository = local_repository(target)
-    text = text_or_stdin(text or "")
-    title, _, body = text.replace("\r\n", "\n").strip("\ufeff \n").partition("\n")
+    title, body = _title_and_body(text_or_stdin(text or ""))
     if not title:
         raise AgentError("say what is wrong: --issue TEXT, or --issue - to read standard input")
     issue = asyncio.run(repository.open_issue(title, body.strip()))
     return settings, Reference(repository.name, issue.number)
+
+
+def _title_and_body(text: str) -> tuple[str, str]:
+    """A file that was made from an issue template begins with front matter, or a comment."""
+    text = text.replace("\r\n", "\n").strip("\ufeff \n")
+    if matter := _FRONT_MATTER.match(text):
+        text = text[matter.end() :].strip()
+        named = re.search(r"(?m)^title: *(.*?) *$", matter[1])
+        # A template's own title is often only a tag, such as "[BUG] ", that is to be added to.
+        title = named[1].strip("'\" ") if named else ""
+        if re.search(r"\w", re.sub(r"\[[^\]]*\]|^\w+:$", "", title)):
+            return title, text
+    while text.startswith("<!--") and "-->" in text:
+        text = text.partition("-->")[2].lstrip()
+    title, _, body = text.partition("\n")
+    return re.sub(r"^#{1,6} +", "", title), body
 
 
 def find_pull(

@@ -3,8 +3,9 @@
 import asyncio
 import base64
 import os
+import re
 import signal
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,12 @@ from cloud_agents.errors import AgentError
 from cloud_agents.forge.records import Remote
 
 _TIMEOUT_SECONDS = 600
+_RETRIES = 3
+_TRANSIENT = re.compile(
+    r"(returned error:|HTTP) (5\d\d|429|408)|RPC failed; curl|Internal Server Error|early EOF"
+    r"|Could not resolve|Failed to connect|Connection (reset|refused|timed out)|timed out after"
+    r"|Empty reply from server|(Recv|Send) failure|transfer closed|TLS connection was non-properly"
+)
 _INHERITED = (
     "PATH", "TMPDIR", "GIT_SSL_CAINFO", "SSL_CERT_FILE", "SSL_CERT_DIR",
     "HTTPS_PROXY", "https_proxy", "http_proxy", "NO_PROXY", "no_proxy",
@@ -61,12 +68,26 @@ class Git:
         remote: Remote | None = None,
         config: Mapping[str, str] | None = None,
     ) -> bytes:
-        """With `remote`, its token is passed in the environment and sent only to its URL."""
+        """With `remote`, its token is passed in the environment and sent only to its URL.
+
+        Such a call is retried while the server or the network fails, so it must be repeatable.
+        """
+        environment = {**_environment(remote, config or {}), **(env or {})}
+        for failures in range(_RETRIES if remote else 0):
+            try:
+                return await self._run_once(args, stdin, environment)
+            except GitError as error:
+                if not (remote and _TRANSIENT.search(str(error))):
+                    raise
+                await asyncio.sleep(remote.retry_seconds * 2**failures)
+        return await self._run_once(args, stdin, environment)
+
+    async def _run_once(self, args: Sequence[str], stdin: bytes, env: Mapping[str, str]) -> bytes:
         process = await asyncio.create_subprocess_exec(
             "git",
             *args,
             cwd=self.folder,
-            env={**_environment(remote, config or {}), **(env or {})},
+            env=env,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

@@ -5,7 +5,7 @@ A review's verdict needs one because GitHub lets an account only comment on its 
 
 import re
 from typing import Literal, cast
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from cloud_agents.forge.records import Review
 
@@ -17,6 +17,7 @@ DRAFT_PREFIX = "[Draft]"
 TASK_TRAILER = "Cloud-Agents-Task"
 """The trailer of each commit that the Coder makes."""
 
+_COMMENT = re.compile(r"<!-- cloud-agents comment: (\S+) -->\Z")
 _VERDICT = re.compile(r"<!-- cloud-agents verdict: (approved|needs_changes) -->")
 
 
@@ -34,6 +35,16 @@ def marked_verdict(review: Review) -> Verdict | None:
 def comment_marker(key: str) -> str:
     """The last line of a comment, which lets a later run see that it was already posted."""
     return f"<!-- cloud-agents comment: {quote(key)} -->"
+
+
+def marked_key(body: str) -> str | None:
+    match = _COMMENT.search(body[-500:])
+    return unquote(match[1]) if match else None
+
+
+def is_signed_for_app(author_email: str, committer_email: str) -> bool:
+    """Whether a commit has the addresses that GitHub gives one that an App makes by its API."""
+    return "[bot]@" in author_email and committer_email.startswith("noreply@")
 
 
 def draft_title(title: str) -> str:

@@ -12,6 +12,7 @@ from cloud_agents.forge.records import (
     Check,
     Comment,
     Comparison,
+    Image,
     InlineComment,
     Issue,
     Listing,
@@ -20,7 +21,9 @@ from cloud_agents.forge.records import (
     Remote,
     RepoPermissions,
     Review,
+    ReviewThread,
     Snapshot,
+    TreeEntry,
 )
 
 
@@ -59,6 +62,9 @@ class Repository(Protocol):
 
     async def issue(self, number: int) -> Issue: ...
 
+    async def images(self, issue: Issue) -> list[Image]:
+        """The first few in its body, as far as the forge serves them itself."""
+
     async def comments(self, number: int) -> list[Comment]:
         """The conversation on an issue or pull request, oldest first."""
 
@@ -87,6 +93,9 @@ class Repository(Protocol):
     async def checks(self, sha: str) -> list[Check]:
         """Check runs and commit statuses, the latest of each, and workflows that have not ended."""
 
+    async def failure_log(self, check: Check) -> str:
+        """A failed check's annotations and the end of its log, as far as we may read them."""
+
     @property
     def sees_all_checks(self) -> bool:
         """False once `checks` has had to leave out a kind that the credentials may not read."""
@@ -105,8 +114,22 @@ class Repository(Protocol):
     async def reviews(self, number: int) -> list[Review]:
         """Oldest first."""
 
-    async def review_comments(self, number: int) -> list[Comment]:
-        """Inline comments, oldest first."""
+    async def review_threads(self, number: int) -> list[ReviewThread]:
+        """Oldest first."""
+
+    async def reply_once(self, number: int, thread: int, body: str, *, key: str) -> None:
+        """Reply in a review thread, unless we have replied there with this key."""
+
+    async def signs_commits(self) -> bool:
+        """Whether the forge signs what `create_commit` makes with our credentials."""
+
+    async def create_commit(
+        self, *, message: str, parents: Sequence[str], entries: Sequence[TreeEntry], tree: str
+    ) -> str:
+        """A signed commit, on no branch yet. `entries` turn the last parent's tree into `tree`."""
+
+    async def advance_branch(self, branch: str, commit: str, *, is_new: bool) -> None:
+        """Move or create a branch, to a commit that the forge has. Never forced."""
 
     async def post_review(
         self, pull: PullRequest, *, approve: bool, body: str, comments: Sequence[InlineComment]

@@ -14,6 +14,8 @@ class Remote:
     """For git; it never holds a credential."""
     default_branch: str
     token: str | None = field(default=None, repr=False)
+    retry_seconds: float = 1
+    """The pause after a first failure that may pass."""
 
     @property
     def is_local(self) -> bool:
@@ -26,8 +28,43 @@ class Comment:
     body: str
     trusted: bool
     """The author has write access, or is this agent's own account."""
-    path: str | None = None
-    line: int | None = None
+    key: str | None = None
+    """Set for one that an agent posted with a key."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewThread:
+    """An inline comment and the replies to it."""
+
+    id: int
+    path: str
+    start_line: int | None
+    line: int | None
+    """None for a comment on the whole file."""
+    code: str
+    """The end of the diff, as the first comment's author saw it. It ends at `line`."""
+    outdated: bool
+    """The code has changed since, and the lines are those of that time."""
+    resolved: bool
+    comments: Sequence[Comment]
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class TreeEntry:
+    """A change to one path of a commit's tree."""
+
+    path: str
+    mode: str
+    object_id: str | None
+    """None removes the path."""
+    content: bytes | None = field(repr=False)
+    """None for a submodule."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +151,8 @@ class Check:
     name: str
     state: Literal["pending", "passed", "failed"]
     summary: str = ""
+    id: int | None = field(default=None, compare=False)
+    """Set if it may have annotations or a log."""
 
 
 @dataclass(frozen=True)

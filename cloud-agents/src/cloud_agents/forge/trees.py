@@ -1,10 +1,24 @@
 """Merges two commits with git, without a work tree."""
 
+import os
+from dataclasses import dataclass
+
 from cloud_agents.forge.git import Git, GitError
 from cloud_agents.forge.protocol import MergeRefused
 
 _CONFLICT = 1
 _UNKNOWN_OPTION = 129
+
+
+@dataclass(frozen=True)
+class Merge:
+    tree: str
+    """With conflict markers, where git can write them."""
+    conflicts: tuple[str, ...] = ()
+    """Paths."""
+    messages: tuple[str, ...] = ()
+    is_clean: bool = True
+    """Some conflicts, such as a folder that was split, have no path."""
 
 
 async def merge_base(git: Git, one: str, other: str) -> str | None:
@@ -22,11 +36,23 @@ async def merged_tree(git: Git, base: str, head: str) -> str | None:
         return None
     if start == base:
         return f"{head}^{{tree}}"
+    merge = await merge_commits(git, base, head)
+    return merge.tree if merge.is_clean else None
+
+
+async def merge_commits(git: Git, ours: str, theirs: str) -> Merge:
     try:
-        return await git.text("merge-tree", "--write-tree", "--no-messages", base, head)
+        output = await git.run("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs)
+        return Merge(output.partition(b"\0")[0].decode())
     except GitError as error:
-        if error.exit_code == _CONFLICT:
-            return None
         if error.exit_code == _UNKNOWN_OPTION or "unknown rev --write-tree" in str(error):
             raise MergeRefused("to merge into a branch that has moved needs git 2.38") from error
-        raise
+        if error.exit_code != _CONFLICT or not error.stdout:
+            raise
+        output = error.stdout
+    files, _, notes = os.fsdecode(output).partition("\0\0")
+    tree, *paths = files.split("\0")
+    messages = [note.strip() for note in notes.split("\0") if note.startswith("CONFLICT")]
+    # Each message follows its type, which begins with the same word and has no colon.
+    messages = [note for note in messages if "): " in note]
+    return Merge(tree, tuple(filter(None, paths)), tuple(messages), is_clean=False)

@@ -27,6 +27,7 @@ from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
+from cloud_agents.forge.records import Image
 from cloud_agents.llm.chat_model import ChatModel, reply_text
 from cloud_agents.llm.gateway import Gateway
 from cloud_agents.llm.messages import (
@@ -36,7 +37,7 @@ from cloud_agents.llm.messages import (
     read_answer,
     schema_of,
 )
-from cloud_agents.llm.model import Answer, Done, ModelError, Tool, ToolError
+from cloud_agents.llm.model import Answer, Conversation, Done, ModelError, Tool, ToolError
 from cloud_agents.redact import Redactor
 from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
@@ -54,6 +55,7 @@ class AdkChat:
         instruction: str,
         context: TaskContext,
         tools: Sequence[Tool],
+        conversation: Conversation | None,
         gateway: Gateway,
         settings: ModelSettings,
     ) -> None:
@@ -68,6 +70,7 @@ class AdkChat:
                 gateway=gateway,
                 context=context,
                 settings=settings,
+                conversation=conversation,
                 on_error=lambda error: plugin.turn.end(error),
             ),
             # A function, since ADK treats braces in a string as template variables.
@@ -85,8 +88,8 @@ class AdkChat:
             telemetry=TelemetryConfig(capture_message_content=ContentCapturingMode.NO_CONTENT),
         )
 
-    async def say(self, message: str) -> str | Done:
-        return await self._run(message)
+    async def say(self, message: str, images: Sequence[Image] = ()) -> str | Done:
+        return await self._run(message, images=images)
 
     async def ask(self, message: str, answer: type[Answer]) -> Answer:
         for _ in range(_ANSWER_TRIES):
@@ -100,12 +103,16 @@ class AdkChat:
             f"The model gave no usable JSON answer in {_ANSWER_TRIES} tries; in the last, {problem}"
         )
 
-    async def _run(self, message: str, schema: dict[str, Any] | None = None) -> str | Done:
+    async def _run(
+        self, message: str, schema: dict[str, Any] | None = None, images: Sequence[Image] = ()
+    ) -> str | Done:
         self._plugin.turn = turn = Turn(schema)
+        parts = [types.Part(text=message)]
+        parts += [types.Part.from_bytes(data=i.data, mime_type=i.media_type) for i in images]
         events = self._runner.run_async(
             user_id="task",
             session_id=self._session,
-            new_message=types.Content(role="user", parts=[types.Part(text=message)]),
+            new_message=types.Content(role="user", parts=parts),
             run_config=self._config,
         )
         async with aclosing(events):
@@ -191,7 +198,8 @@ class ChatPlugin(BasePlugin):
         self, *, invocation_context: InvocationContext, user_message: types.Content
     ) -> types.Content:
         parts = [
-            types.Part(text=self._redact(part.text or "")) for part in user_message.parts or []
+            part if part.inline_data else types.Part(text=self._redact(part.text or ""))
+            for part in user_message.parts or []
         ]
         return types.Content(role="user", parts=parts)
 

@@ -1,5 +1,6 @@
 """The model as one chat's ADK agent sees it: within budget, with a compacted history."""
 
+import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
 
@@ -7,7 +8,7 @@ from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
-from pydantic import InstanceOf
+from pydantic import InstanceOf, JsonValue
 
 from cloud_agents.llm.endpoints import token_counts
 from cloud_agents.llm.gateway import ContextOverflow, Gateway
@@ -15,15 +16,19 @@ from cloud_agents.llm.history import (
     CHARACTERS_PER_TOKEN,
     History,
     estimate_tokens,
+    joined,
     with_note,
     without_signatures,
 )
 from cloud_agents.llm.messages import note
-from cloud_agents.llm.model import BudgetSpent, ModelError
+from cloud_agents.llm.model import BudgetSpent, Conversation, ModelError
 from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext, Usage
 
 _TRIES = 3
+_SMALL_HISTORY_TOKENS = 22_000
+_SMALL_CALL_TOKENS = 28_000
+"""A small history, with the instruction, the tools and a reply."""
 _NORMAL_FINISHES = (None, types.FinishReason.STOP, types.FinishReason.FINISH_REASON_UNSPECIFIED)
 
 
@@ -37,7 +42,12 @@ class ChatModel(BaseLlm):
     gateway: InstanceOf[Gateway]
     context: InstanceOf[TaskContext]
     settings: InstanceOf[ModelSettings]
+    conversation: InstanceOf[Conversation] | None
     on_error: Callable[[ModelError], None]
+    _earlier: list[types.Content]
+    """The conversation that this chat goes on from."""
+    _uncounted: int = 0
+    """How many more tokens the last prompt had than its text shows, such as earlier thoughts."""
     _history: History
     _last_model: str | None = None
     _switched_at: int = 0
@@ -45,12 +55,16 @@ class ChatModel(BaseLlm):
 
     def model_post_init(self, context: object, /) -> None:
         self._history = History(self.settings.model_history_tokens)
+        saved = self.conversation.messages if self.conversation else []
+        self._earlier = [types.Content.model_validate_json(json.dumps(each)) for each in saved]
+        if saved:  # the usage was restored with the conversation
+            self._last_model = self.context.usage.model
 
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
         try:
-            response = await self._usable_reply(llm_request)
+            response = await self._usable_reply(await self._continued(llm_request))
         except ModelError as error:
             # Not left to `on_model_error_callback`: ADK would first record the error in a span,
             # and a provider's message can quote the prompt.
@@ -60,10 +74,21 @@ class ChatModel(BaseLlm):
             )
         yield response
 
+    async def _continued(self, request: LlmRequest) -> LlmRequest:
+        """The request, after the earlier conversation, which it is added to."""
+        if not self.conversation:
+            return request
+        saved, contents = self.conversation.messages, joined(self._earlier, request.contents)
+        # The last may since have been joined with the message that followed it.
+        start = max(len(saved) - 1, 0)
+        saved[start:] = [_without_images(content) for content in contents[start:]]
+        await self.conversation.before_call()
+        return request.model_copy(update={"contents": contents})
+
     async def _usable_reply(self, request: LlmRequest) -> LlmResponse:
         correction = None
         for _ in range(_TRIES):
-            response = await self._generate(request, correction)
+            response = _with_whole_calls(await self._generate(request, correction))
             if (problem := _problem(response)) is None:
                 return response
             cut_off = problem == "MAX_TOKENS"
@@ -78,13 +103,20 @@ class ChatModel(BaseLlm):
         instruction = len(str(request.config.system_instruction)) // CHARACTERS_PER_TOKEN
         request_for = partial(self._request_for, request, correction)
         call = partial(self.gateway.generate, request_for, self.context)
+        limit, usage = self.settings.model_history_tokens, self.context.usage
+        room = min(limit, _affordable_history(usage, self.settings))
+        self._history.room = max(room - self._uncounted, room // 2)
         while True:
             estimate = instruction + sum(map(estimate_tokens, self._history.view(request.contents)))
             try:
-                return await _within_budget(call, estimate, self.context.usage, self.settings)
+                response = await _within_budget(call, estimate, usage, self.settings)
             except ContextOverflow:
                 if not self._history.shrink(request.contents):
                     raise
+            else:
+                read = response.usage_metadata and response.usage_metadata.prompt_token_count
+                self._uncounted = max((read or 0) - estimate, 0)
+                return response
 
     def _request_for(self, request: LlmRequest, correction: str | None, model: str) -> LlmRequest:
         if self._last_model not in (None, model):
@@ -104,6 +136,22 @@ def reply_text(response: LlmResponse) -> str:
     return "".join(part.text or "" for part in parts or [] if not part.thought)
 
 
+def _with_whole_calls(response: LlmResponse) -> LlmResponse:
+    """Of a run of calls that hit the limit on length, all but the last are whole, and are kept."""
+    calls = response.get_function_calls()
+    if response.finish_reason is not types.FinishReason.MAX_TOKENS or len(calls) < 2:
+        return response
+    kept: dict[str, types.Part] = {}
+    for part in (response.content.parts if response.content else None) or []:
+        if (call := part.function_call) and call is not calls[-1]:
+            kept.setdefault(json.dumps([call.name, call.args], sort_keys=True), part)
+    return LlmResponse(
+        content=types.Content(role="model", parts=list(kept.values())),
+        finish_reason=types.FinishReason.STOP,
+        usage_metadata=response.usage_metadata,
+    )
+
+
 def _problem(response: LlmResponse) -> str | None:
     # A reply that was cut off or blocked may hold half an answer, or half a file.
     if response.finish_reason not in _NORMAL_FINISHES:
@@ -115,6 +163,23 @@ def _problem(response: LlmResponse) -> str | None:
     return None
 
 
+def _without_images(content: types.Content) -> JsonValue:
+    parts = [part for part in content.parts or [] if not part.inline_data]
+    return types.Content(role=content.role, parts=parts).model_dump(mode="json", exclude_none=True)
+
+
+def _spent(usage: Usage) -> int:
+    return usage.tokens - usage.cached_tokens
+
+
+def _affordable_history(usage: Usage, settings: ModelSettings) -> int:
+    """The longest history that leaves enough tokens for all the calls that the task has left."""
+    if settings.max_model_tokens < settings.max_model_calls * _SMALL_CALL_TOKENS:
+        return settings.model_history_tokens  # the operator means the tokens to run out first
+    reserved = (settings.max_model_calls - usage.calls) * _SMALL_CALL_TOKENS
+    return _SMALL_HISTORY_TOKENS + max(settings.max_model_tokens - _spent(usage) - reserved, 0)
+
+
 async def _within_budget(
     call: Callable[[], Awaitable[LlmResponse]], estimate: int, usage: Usage, settings: ModelSettings
 ) -> LlmResponse:
@@ -124,9 +189,9 @@ async def _within_budget(
             f"The task has made its {settings.max_model_calls} model calls: raise"
             " MAX_MODEL_CALLS, or give it a smaller job"
         )
-    if usage.tokens + estimate > settings.max_model_tokens:
+    if _spent(usage) + estimate > settings.max_model_tokens:
         raise BudgetSpent(
-            f"The task has used {usage.tokens:,} of its {settings.max_model_tokens:,} tokens, and"
+            f"The task has used {_spent(usage):,} of its {settings.max_model_tokens:,} tokens, and"
             f" the next call needs about {estimate:,}: raise MAX_MODEL_TOKENS, or give it a"
             " smaller job"
         )
@@ -142,9 +207,12 @@ async def _within_budget(
         # From the total, since providers differ on whether a reply's count includes its thoughts.
         read = counts.prompt_token_count
         written = max(0, counts.total_token_count - read)
+        usage.cached_tokens += min(counts.cached_content_token_count or 0, read)
     else:
         read, written = estimate, estimate_tokens(response.content) if response.content else 0
         response.usage_metadata = token_counts(read, written)
     usage.input_tokens += read
     usage.output_tokens += written
+    if response.model_version and response.model_version not in usage.answered_by:
+        usage.answered_by.append(response.model_version)
     return response

@@ -22,6 +22,7 @@ from cloud_agents.settings.groups import ModelSettings
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|input token count|(prompt|input) is too long", re.IGNORECASE
 )
+_DAILY_QUOTA = re.compile(r'"quota(Id|_limit)": "[\w-]*PerDay')
 _WITHDRAWN = re.compile(r"no longer available|limit: 0\b")
 
 
@@ -31,6 +32,8 @@ class ProviderError(Exception):
     """None if the provider could not be reached."""
     message: str
     retry_after: float = 0
+    quota_spent: bool = False
+    """A day's quota, or an account's credit, which no retry outlasts."""
 
     @property
     def overflow(self) -> bool:
@@ -42,7 +45,7 @@ class ProviderError(Exception):
 
     @property
     def transient(self) -> bool:
-        if self.overflow or self.model_unavailable:
+        if self.overflow or self.model_unavailable or self.quota_spent:
             return False
         return self.status in (None, 408, 429, 499, 500, 502, 503, 504, 529)
 
@@ -135,8 +138,9 @@ class GeminiEndpoint:
         try:
             [response] = [each async for each in self._llm.generate_content_async(request)]
         except errors.APIError as error:
+            daily = error.code == 429 and bool(_DAILY_QUOTA.search(json.dumps(error.details)))
             raise ProviderError(
-                error.code, error.message or str(error), _retry_after(error)
+                error.code, error.message or str(error), _retry_after(error), daily
             ) from error
         except (httpx.RequestError, TransportError) as error:
             raise ProviderError(None, str(error) or type(error).__name__) from error

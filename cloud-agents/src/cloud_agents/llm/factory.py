@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from cloud_agents.forge.records import Image
 from cloud_agents.lazy import require
-from cloud_agents.llm.model import Answer, Chat, Done, Model, Tool
+from cloud_agents.llm.model import Answer, Chat, Conversation, Done, Model, Tool
 from cloud_agents.llm.providers import Provider, load_script, provider_of
 from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
@@ -29,17 +30,32 @@ class _LazyModel:
     def supports_tools(self) -> bool:
         return self._settings.model_tools
 
+    @property
+    def supports_images(self) -> bool:
+        chosen = self._settings.model_images
+        return provider_of(self._settings) is not Provider.OPENAI if chosen is None else chosen
+
     async def check(self) -> None:
         if provider_of(self._settings) is Provider.SCRIPT:
             await asyncio.to_thread(load_script, self._settings)
 
     def chat(
-        self, name: str, instruction: str, context: TaskContext, tools: Sequence[Tool] = ()
+        self,
+        name: str,
+        instruction: str,
+        context: TaskContext,
+        tools: Sequence[Tool] = (),
+        conversation: Conversation | None = None,
     ) -> Chat:
-        return _LazyChat(partial(self._open_chat, name, instruction, context, tools))
+        return _LazyChat(partial(self._open_chat, name, instruction, context, tools, conversation))
 
     async def _open_chat(
-        self, name: str, instruction: str, context: TaskContext, tools: Sequence[Tool]
+        self,
+        name: str,
+        instruction: str,
+        context: TaskContext,
+        tools: Sequence[Tool],
+        conversation: Conversation | None,
     ) -> Chat:
         loop = asyncio.get_running_loop()
         starting = self._runtimes.get(loop)
@@ -49,7 +65,7 @@ class _LazyModel:
             self._runtimes = live | {loop: starting}
         # Shielded, since other tasks wait for the same start when this one is cancelled.
         runtime = await asyncio.shield(starting)
-        return runtime.chat(name, instruction, context, tools)
+        return runtime.chat(name, instruction, context, tools, conversation)
 
     def _load_runtime(self) -> "Runtime":
         provider = provider_of(self._settings)
@@ -64,8 +80,8 @@ class _LazyChat:
         self._open_chat = open_chat
         self._chat: Chat | None = None
 
-    async def say(self, message: str) -> str | Done:
-        return await (await self._opened()).say(message)
+    async def say(self, message: str, images: Sequence[Image] = ()) -> str | Done:
+        return await (await self._opened()).say(message, images)
 
     async def ask(self, message: str, answer: type[Answer]) -> Answer:
         return await (await self._opened()).ask(message, answer)

@@ -136,6 +136,8 @@ def _remedy(error: ProviderError, endpoint: Endpoint) -> str | None:
         return "Set MODEL_TOOLS=false for a model that cannot call tools"
     if error.status is None:
         return "Check that it is running, its address and the network"
+    if error.quota_spent:
+        return "The quota is used up, so no retry was made: raise it, or try again when it resets"
     if error.status == 429:
         return "Raise the quota, lower MAX_CONCURRENT_TASKS, or try again later"
     return "Try again later" if error.transient else None

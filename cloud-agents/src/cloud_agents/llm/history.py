@@ -13,6 +13,7 @@ from google.genai import types
 from cloud_agents.llm.messages import note
 
 CHARACTERS_PER_TOKEN = 4
+_IMAGE_CHARACTERS = 1100 * CHARACTERS_PER_TOKEN
 _RECENT_STEPS = 2
 _KEPT_CHARACTERS = 200
 # Google's documented placeholder for the signature of a call that another model made. It must be
@@ -24,11 +25,17 @@ class History:
     """Compacts to half the limit at a time, so that the provider's prompt cache usually hits."""
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
+        self.room = limit
+        """What the next call may hold, as far as the budget goes."""
+        self._window = limit
         # Indexes into the contents. Tool output before `_elided` is shortened; everything before
         # `_dropped` is removed, except the first message.
         self._elided = 1
         self._dropped = 1
+
+    @property
+    def _limit(self) -> int:
+        return min(self.room, self._window)
 
     def view(self, contents: list[types.Content]) -> list[types.Content]:
         """What to send of a conversation that only ever grows."""
@@ -39,7 +46,7 @@ class History:
     def shrink(self, contents: list[types.Content]) -> bool:
         """Lower the limit after a context overflow. Returns whether the view got smaller."""
         before = sum(map(estimate_tokens, self._view(contents)))
-        self._limit = min(self._limit, before * 3 // 4)
+        self._window = min(self._window, before * 3 // 4)
         return sum(map(estimate_tokens, self.view(contents))) < before
 
     def _compact(self, contents: list[types.Content]) -> None:
@@ -66,12 +73,16 @@ class History:
 
 
 def with_note(contents: list[types.Content], text: str) -> list[types.Content]:
-    """Append to the last user message if there is one: some servers refuse two in a row."""
-    *earlier, last = contents
-    parts = last.parts or []
-    if any(part.function_response for part in parts):
-        return [*contents, types.Content(role="user", parts=[types.Part(text=text)])]
-    return [*earlier, types.Content(role="user", parts=[*parts, types.Part(text=text)])]
+    return joined(contents, [types.Content(role="user", parts=[types.Part(text=text)])])
+
+
+def joined(earlier: list[types.Content], later: list[types.Content]) -> list[types.Content]:
+    """Two user messages that meet become one: some servers refuse two in a row."""
+    parts = (earlier[-1].parts or []) if earlier else []
+    if not parts or any(part.function_response for part in parts):
+        return [*earlier, *later]
+    both = types.Content(role="user", parts=[*parts, *(later[0].parts or [])])
+    return [*earlier[:-1], both, *later[1:]]
 
 
 def without_signatures(content: types.Content) -> types.Content:
@@ -88,7 +99,7 @@ def without_signatures(content: types.Content) -> types.Content:
 def estimate_tokens(content: types.Content) -> int:
     characters = 0
     for part in content.parts or []:
-        characters += len(part.text or "")
+        characters += _IMAGE_CHARACTERS if part.inline_data else len(part.text or "")
         if call := part.function_call:
             characters += len(f"{call.name}{call.args}")
         if result := part.function_response:

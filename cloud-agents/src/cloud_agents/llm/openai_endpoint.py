@@ -2,6 +2,9 @@
 
 import json
 import uuid
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import openai
@@ -13,6 +16,15 @@ from pydantic import ValidationError
 
 from cloud_agents.llm.endpoints import ProviderError, parse_wait
 from cloud_agents.settings.groups import ModelSettings
+
+_answered_by: ContextVar[str | None] = ContextVar("answered_by", default=None)
+
+
+async def _note_model(response: Any) -> None:
+    """`OpenAILlm` does not pass on the reply's `model`."""
+    _answered_by.set(None)
+    with suppress(ValueError, KeyError, TypeError):
+        _answered_by.set(str(json.loads(await response.aread())["model"]))
 
 
 class OpenAIEndpoint:
@@ -29,7 +41,7 @@ class OpenAIEndpoint:
             max_retries=0,  # see `Gateway._with_retries`
             timeout=None,
             # The default client, when garbage-collected, closes itself on any running loop.
-            http_client=openai.DefaultAsyncHttpxClient(),
+            http_client=openai.DefaultAsyncHttpxClient(event_hooks={"response": [_note_model]}),
         )
         _ = client.chat.completions  # a slow import, so it is done here, off the event loop
         self._llm = OpenAILlm(
@@ -44,7 +56,10 @@ class OpenAIEndpoint:
         except openai.APIStatusError as error:
             message = error.body.get("message") if isinstance(error.body, dict) else None
             wait = parse_wait(error.response.headers.get("Retry-After"))
-            raise ProviderError(error.status_code, str(message or error.message), wait) from error
+            spent = error.code == "insufficient_quota"
+            raise ProviderError(
+                error.status_code, str(message or error.message), wait, spent
+            ) from error
         except openai.APIConnectionError as error:
             raise ProviderError(None, str(error.__cause__ or "") or error.message) from error
         except (AttributeError, json.JSONDecodeError) as error:
@@ -53,6 +68,7 @@ class OpenAIEndpoint:
         except ValidationError:
             # The arguments of a call were JSON, but not an object.
             return LlmResponse(finish_reason=types.FinishReason.MALFORMED_FUNCTION_CALL)
+        response.model_version = _answered_by.get()
         for call in response.get_function_calls():
             call.id = call.id or f"call_{uuid.uuid4().hex[:12]}"
         return response

@@ -15,7 +15,7 @@ from cloud_agents.lazy import require
 from cloud_agents.llm.chat import AdkChat
 from cloud_agents.llm.endpoints import Endpoint, GeminiEndpoint, GoogleClients, ScriptEndpoint
 from cloud_agents.llm.gateway import Gateway
-from cloud_agents.llm.model import Chat, Tool
+from cloud_agents.llm.model import Chat, Conversation, Tool
 from cloud_agents.llm.providers import DEFAULT_MODEL, Provider, load_script
 from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
@@ -31,9 +31,16 @@ class Runtime:
         self._gateway = Gateway(*_endpoints(provider, settings), settings)
 
     def chat(
-        self, name: str, instruction: str, context: TaskContext, tools: Sequence[Tool]
+        self,
+        name: str,
+        instruction: str,
+        context: TaskContext,
+        tools: Sequence[Tool],
+        conversation: Conversation | None,
     ) -> Chat:
-        return AdkChat(name, instruction, context, tools, self._gateway, self._settings)
+        return AdkChat(
+            name, instruction, context, tools, conversation, self._gateway, self._settings
+        )
 
 
 def _endpoints(provider: Provider, settings: ModelSettings) -> tuple[Endpoint, Endpoint | None]:

@@ -26,7 +26,8 @@ async def _warm_up() -> None:
     gateway = Gateway(ScriptEndpoint(script), None, settings)
     unsampled = trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=False))
     with trace.use_span(unsampled):
-        await AdkChat("warmup", "", TaskContext("", ""), [_noop], gateway, settings).say("Go.")
+        chat = AdkChat("warmup", "", TaskContext("", ""), [_noop], None, gateway, settings)
+        await chat.say("Go.")
 
 
 asyncio.run(_warm_up())

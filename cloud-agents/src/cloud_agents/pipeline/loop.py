@@ -1,10 +1,12 @@
-"""From an issue to a merge: fix, then review and revise until approved or out of rounds."""
+"""From an issue to a merge: fix, then revise until it is approved and green, or out of rounds."""
 
 import time
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from cloud_agents.agents.coder.schemas import (
+    CheckRequest,
+    CheckResult,
     FixRequest,
     FixResult,
     MergeRequest,
@@ -12,6 +14,7 @@ from cloud_agents.agents.coder.schemas import (
     ReviseRequest,
 )
 from cloud_agents.agents.reviewer.schemas import ReviewRequest, ReviewResult
+from cloud_agents.errors import AgentError
 from cloud_agents.forge.references import Reference
 from cloud_agents.pipeline.runner import (
     SkillName,
@@ -46,6 +49,8 @@ class PipelineListener(Protocol):
 class PipelineOptions:
     issue: Reference
     strategy: str | None = None
+    attempts: int = 1
+    attempts_as_needed: bool = False
     rounds: int = 3
     """The maximum number of revisions."""
     post: bool = True
@@ -63,6 +68,9 @@ class PipelineResult:
     revisions: int = 0
     model_calls: int = 0
     tokens: int = 0
+    cached_tokens: int = 0
+    models: list[str] = field(default_factory=list)
+    """Those that answered."""
     seconds: float = 0
 
     def as_json(self) -> dict[str, Any]:
@@ -75,8 +83,17 @@ class PipelineResult:
             "revisions": self.revisions,
             "model_calls": self.model_calls,
             "tokens": self.tokens,
+            "cached_tokens": self.cached_tokens,
+            "models": self.models,
             "seconds": self.seconds,
         }
+
+
+class _Ending(NamedTuple):
+    status: PipelineStatus
+    reason: str
+    revisable: bool = False
+    """A revision may yet remove the cause: findings, failed checks or a conflict."""
 
 
 @dataclass
@@ -90,51 +107,75 @@ class Pipeline:
     async def run(self) -> PipelineResult:
         started = time.monotonic()
         try:
-            self.result.status, self.result.reason = await self._run_steps()
+            self.result.status, self.result.reason, _ = await self._run_steps()
         except _TaskFailed as failure:
             self.result.reason = str(failure)
         self.result.seconds = round(time.monotonic() - started, 1)
         return self.result
 
-    async def _run_steps(self) -> tuple[PipelineStatus, str]:
+    async def _run_steps(self) -> _Ending:
         pull = await self._fix()
         if pull.merged:
             # An interrupted merge may have left the issue open, or without its comment.
-            return (
-                _ending(await self._merge(pull)) if self.options.merge else ("merged", pull.summary)
-            )
-        while (review := await self._review(pull)).review_status != "approved":
-            if not review.findings:  # For example, a file was not read. No revision fixes that.
-                return "needs_changes", review.summary
-            if self.result.revisions == self.options.rounds:
-                return "needs_changes", f"not approved after {self.result.revisions} revision(s)"
-            pull = await self._revise(pull, review)
+            if self.options.merge:
+                return _ending(await self._merge(pull))
+            return _Ending("merged", pull.summary)
+        while True:
+            review = await self._review(pull)
+            approved = review.review_status == "approved"
+            ending = await self._finish(pull, review) if approved else self._rejected(review)
+            if not ending.revisable or self.result.revisions == self.options.rounds:
+                return ending
+            try:
+                revised = await self._revise(pull, [] if approved else review.findings)
+            except _TaskFailed as failure:
+                if not approved:
+                    raise
+                return ending._replace(reason=f"{ending.reason} Then {failure}")
+            if revised.head_sha == pull.head_sha:
+                reason = (
+                    f"{ending.reason.rstrip('.')}. The revision made no commit: {revised.summary}"
+                )
+                return ending._replace(reason=reason)
+            pull = revised
 
+    def _rejected(self, review: ReviewResult) -> _Ending:
+        if not review.findings:  # For example, a file was not read. No revision fixes that.
+            return _Ending("needs_changes", review.summary)
+        reason = f"not approved after {self.result.revisions} revision(s)"
+        return _Ending("needs_changes", reason, revisable=True)
+
+    async def _finish(self, pull: FixResult, review: ReviewResult) -> _Ending:
         if reason := _why_not_ready(pull, review):
-            return "not_ready", reason
-        if unproven := _why_unproven(pull):
-            return ("not_ready" if self.options.merge else "approved"), f"approved, but {unproven}"
-        if not self.options.merge:
-            return "approved", "approved, and not merged: --merge does that"
-        return await self._merge_tested_tree(pull, review)
+            return _Ending("not_ready", reason)
+        unproven = _why_unproven(pull)
+        if self.options.merge and not unproven:
+            return await self._merge_tested_tree(pull, review)
+        checked = await self._check(pull)
+        if checked and (checked.failed_checks or checked.conflicts):
+            return _Ending("not_ready", checked.summary, revisable=True)
+        status: PipelineStatus = "not_ready" if self.options.merge else "approved"
+        if unproven:
+            return _Ending(status, f"approved, but {unproven}")
+        return _Ending(status, "approved, and not merged: --merge does that")
 
-    async def _merge_tested_tree(
-        self, pull: FixResult, review: ReviewResult
-    ) -> tuple[PipelineStatus, str]:
+    async def _merge_tested_tree(self, pull: FixResult, review: ReviewResult) -> _Ending:
         """Each time the base has moved, the Coder tests the merged tree, with no model call."""
         retests = 0
         while (merge := await self._merge(pull)).base_moved:
             if retests == _MAX_RETESTS:
-                return "merge_refused", (
+                return _Ending(
+                    "merge_refused",
                     f"the base moved again during each of {retests} tests of the merged tree: "
-                    "run this again when it is quieter"
+                    "run this again when it is quieter",
                 )
             retests += 1
             pull = await self._fix()
             if not pull.merged and (reason := _why_not_ready(pull, review) or _why_unproven(pull)):
-                return "not_ready", (
+                return _Ending(
+                    "not_ready",
                     f"the base has moved, and with the change merged in, {reason}. "
-                    "`fix` starts over from the new base"
+                    "`fix` starts over from the new base",
                 )
         return _ending(merge)
 
@@ -143,6 +184,8 @@ class Pipeline:
             repo_name=self.options.issue.repo_name,
             issue_number=self.options.issue.number,
             strategy=self.options.strategy,
+            attempts=self.options.attempts,
+            attempts_as_needed=self.options.attempts_as_needed,
             resume=True,
             test_merge=True,
         )
@@ -156,15 +199,25 @@ class Pipeline:
         self.result.review = await self._run_task(self.reviewer, request)
         return self.result.review.result_as(ReviewResult)
 
-    async def _revise(self, pull: FixResult, review: ReviewResult) -> FixResult:
+    async def _revise(self, pull: FixResult, findings: list[str]) -> FixResult:
         request = ReviseRequest.model_construct(
             repo_name=self.options.issue.repo_name,
             pr_number=pull.pr_number,
-            findings=review.findings,
+            findings=findings,
         )
         self.result.pull = await self._run_task(self.coder, request)
         self.result.revisions += 1
         return self.result.pull.result_as(FixResult)
+
+    async def _check(self, pull: FixResult) -> CheckResult | None:
+        """None from a Coder that lacks the skill, or does not let this caller use it."""
+        request = CheckRequest.model_construct(
+            repo_name=self.options.issue.repo_name, pr_number=pull.pr_number
+        )
+        try:
+            return (await self._run_task(self.coder, request)).result_as(CheckResult)
+        except (_TaskFailed, AgentError):
+            return None
 
     async def _merge(self, pull: FixResult) -> MergeResult:
         request = MergeRequest.model_construct(
@@ -183,6 +236,8 @@ class Pipeline:
         outcome = await runner(request, self.listener.step)
         self.result.model_calls += outcome.usage.calls
         self.result.tokens += outcome.usage.tokens
+        self.result.cached_tokens += outcome.usage.cached_tokens
+        self.result.models = list(dict.fromkeys([*self.result.models, *outcome.usage.answered_by]))
         self.listener.end(skill, outcome)
         if outcome.error:
             raise _TaskFailed(f"the {skill} failed: {outcome.error}")
@@ -217,8 +272,11 @@ def _why_unproven(pull: FixResult) -> str | None:
     )
 
 
-def _ending(merge: MergeResult) -> tuple[PipelineStatus, str]:
-    return "merged" if merge.merge_status == "merged" else "merge_refused", merge.audit_summary
+def _ending(merge: MergeResult) -> _Ending:
+    if merge.merge_status == "merged":
+        return _Ending("merged", merge.audit_summary)
+    revisable = bool(merge.failed_checks or merge.conflicts)
+    return _Ending("merge_refused", merge.audit_summary, revisable)
 
 
 class _TaskFailed(Exception):

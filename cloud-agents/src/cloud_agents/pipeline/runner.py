@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from cloud_agents.agents.coder.schemas import FixRequest, MergeRequest, ReviseRequest
+from cloud_agents.agents.coder.schemas import CheckRequest, FixRequest, MergeRequest, ReviseRequest
 from cloud_agents.agents.reviewer.schemas import ReviewRequest
 from cloud_agents.errors import AgentError
 from cloud_agents.settings.groups import TaskSettings
@@ -16,14 +16,15 @@ from cloud_agents.tasks.memory import MemoryEngine
 from cloud_agents.tasks.skill import Agent, Usage
 from cloud_agents.tasks.task import Task
 
-SkillName = Literal["fix", "review", "revise", "merge"]
-SkillRequest = FixRequest | ReviewRequest | ReviseRequest | MergeRequest
+SkillName = Literal["fix", "review", "revise", "check", "merge"]
+SkillRequest = FixRequest | ReviewRequest | ReviseRequest | CheckRequest | MergeRequest
 """Build one with `model_construct`: the agent validates it, and its error names the field."""
 
 _SKILL_NAMES: dict[type[SkillRequest], SkillName] = {
     FixRequest: "fix",
     ReviewRequest: "review",
     ReviseRequest: "revise",
+    CheckRequest: "check",
     MergeRequest: "merge",
 }
 

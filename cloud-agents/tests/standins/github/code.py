@@ -133,3 +133,16 @@ def get_status(call, ref):
         "repository": call.shapes.repository(),
     }
     return call.page(latest, call.shapes.status, lambda page: combined | {"statuses": page})
+
+
+def check_by_id(call, number):
+    return found(next((check for check in call.repo.checks if check.id == int(number)), None))
+
+
+def list_annotations(call, number):
+    return call.page(check_by_id(call, number).annotations, call.shapes.annotation)
+
+
+def get_job_log(call, number):
+    url = call.github.codeload.sign_log(found(check_by_id(call, number).log))
+    return Response(b"", 302, {"Location": url})

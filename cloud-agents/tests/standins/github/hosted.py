@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from standins.github.bare import Bare
 
@@ -20,6 +20,8 @@ class Comment:
     line: int | None = None
     start_line: int | None = None
     commit: str | None = None
+    reply_to: int | None = None
+    resolved: bool = False
 
 
 @dataclass
@@ -44,6 +46,9 @@ class Check:
     """A commit status, not a check run."""
     workflow: "WorkflowRun | None" = None
     """Set for a job of Actions."""
+    log: str | None = None
+    annotations: tuple = ()
+    """Each is a path, a line and a message."""
 
 
 @dataclass
@@ -123,6 +128,8 @@ class Repo:
         self.merge_methods = {"squash"}
         self.has_rulesets = True
         self.protections, self.workflow_runs = {}, []
+        self.signed = set()
+        """The commits that GitHub made for an App."""
         self._forks = set()
 
     def protect(self, branch, **rules):
@@ -215,6 +222,11 @@ class Repo:
         comment = Comment(next(self._ids), author, body, path, line, start_line, pull.head_sha)
         pull.review_comments.append(comment)
         return comment
+
+    def add_reply(self, number, first, body, author=MAINTAINER):
+        reply = replace(first, id=next(self._ids), author=author, body=body, reply_to=first.id)
+        self.item(number).review_comments.append(reply)
+        return reply
 
     def add_check(self, ref, name, conclusion="success", summary="", status=False, workflow=None):
         """On a commit or a branch's head. Set the result's `conclusion` later to finish it."""

@@ -3,6 +3,8 @@
 import re
 import time
 
+from markdown_it import MarkdownIt
+
 from standins.github import rules
 from standins.github.calls import Refusal, found, invalid
 from standins.loopback import Response
@@ -27,7 +29,10 @@ def edit(item, fields):
 
 
 def get_issue(call, number):
-    return Response(call.shapes.issue(found(call.repo.item(number))))
+    issue = call.shapes.issue(found(call.repo.item(number)))
+    if ".html" in call.request.headers.get("Accept", ""):
+        issue["body_html"] = MarkdownIt().render(issue.pop("body") or "")
+    return Response(issue)
 
 
 def update_issue(call, number):
@@ -145,6 +150,13 @@ def list_reviews(call, number):
 def list_review_comments(call, number):
     pull = call.pull(number)
     return call.page(pull.review_comments, lambda each: call.shapes.review_comment(pull, each))
+
+
+def add_reply(call, number, comment_id):
+    pull, body = call.pull(number), call.request.json["body"]
+    first = found(next((c for c in pull.review_comments if c.id == int(comment_id)), None))
+    reply = call.repo.add_reply(pull, first, body, call.account.login)
+    return Response(call.shapes.review_comment(pull, reply), 201)
 
 
 def add_review(call, number):

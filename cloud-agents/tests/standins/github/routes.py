@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from standins.github import accounts, code, pulls, rules
+from standins.github import accounts, code, git_data, pulls, rules
 from standins.github.calls import Refusal
 
 REPO = "/repos/{owner}/{repo}"
@@ -32,6 +32,15 @@ ROUTES = [
     ("GET", PULL + "/reviews", "pull_requests:read", pulls.list_reviews),
     ("POST", PULL + "/reviews", "pull_requests:write", pulls.add_review),
     ("GET", PULL + "/comments", "pull_requests:read", pulls.list_review_comments),
+    ("POST", PULL + "/comments/{comment_id}/replies", "pull_requests:write", pulls.add_reply),
+    ("GET", REPO + "/check-runs/{check_run_id}/annotations", "checks:read", code.list_annotations),
+    ("GET", REPO + "/actions/jobs/{job_id}/logs", "actions:read", code.get_job_log),
+    ("POST", REPO + "/git/blobs", "contents:write", git_data.create_blob),
+    ("POST", REPO + "/git/trees", "contents:write", git_data.create_tree),
+    ("GET", REPO + "/git/commits/{commit_sha}", "contents:read", git_data.get_commit),
+    ("POST", REPO + "/git/commits", "contents:write", git_data.create_commit),
+    ("POST", REPO + "/git/refs", "contents:write", git_data.create_ref),
+    ("PATCH", REPO + "/git/refs/{ref}", "contents:write", git_data.update_ref),
     ("GET", REPO + "/compare/{basehead}", "contents:read", code.compare),
     ("GET", REPO + "/contents/{path}", "contents:read", code.get_content),
     ("GET", REPO + "/git/blobs/{file_sha}", "contents:read", code.get_blob),
@@ -50,6 +59,7 @@ ROUTES = [
 
 
 def pattern(template):
+    template = template.replace("/git/refs/{ref}", "/git/refs/(.+)")
     template = re.sub(r"{\w+_number}", r"(\\d+)", template.replace("{path}", "(.+)"))
     return re.compile(re.sub(r"{\w+}", "([^/]+)", template))
 

@@ -27,12 +27,15 @@ def merge_state(repo, pull):
     states = {r.author: r.state for r in pull.reviews if r.state != "COMMENTED"}
     approvals = [login for login, state in states.items() if state == "APPROVED"]
     base = repo.head(pull.base)
+    commits = (
+        repo.git.ask("rev-list", f"{base}..{pull.head_sha}").split() if rules.signatures else ()
+    )
     if pull.draft:
         return "draft"
     if rules.strict and repo.git.merge_base(base, pull.head_sha) != base:
         return "behind"
     if (
-        rules.signatures  # no commit here is signed
+        (rules.signatures and not repo.signed.issuperset(commits))
         or len(repo.collaborators.keys() & approvals) < rules.approvals
         or not all(map(latest.get, rules.checks))
     ):
@@ -137,6 +140,14 @@ def query_repository(call, query, variables):
     repo = call.github.repos[f"{variables['owner']}/{variables['name']}".lower()]
     if re.search(r"\bisInMergeQueue\b", query):
         return {"pullRequest": {"isInMergeQueue": repo.pulls[variables["number"]].queued}}
+    if re.search(r"\breviewThreads\b", query):
+        nodes = [
+            {"isResolved": first.resolved, "comments": {"nodes": [{"id": f"PRRC_{first.id}"}]}}
+            for first in repo.pulls[variables["number"]].review_comments
+            if not first.reply_to
+        ]
+        last_page = {"hasNextPage": False, "endCursor": None}
+        return {"pullRequest": {"reviewThreads": {"pageInfo": last_page, "nodes": nodes}}}
     rules = repo.protection(variables["branch"])
     rule = shapes.each("requiresCodeOwnerReviews requiresConversationResolution", False) | {
         "requiredApprovingReviewCount": rules.approvals,

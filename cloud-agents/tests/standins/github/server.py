@@ -43,6 +43,7 @@ class GitHubStandIn(StandIn):
         self.codeload, self.lfs = Codeload(self), LfsStorage()
         self.app_installed_on, self.app_token_seconds, self._app_key = [], 3600, None
         self._ids, self._lock = itertools.count(1), threading.Lock()
+        self._attachments = {}
         self._hooks, self._used = [], {}
         self._allowance = self._reset_at = None
 
@@ -100,6 +101,12 @@ class GitHubStandIn(StandIn):
         )
         return {"GITHUB_APP_ID": APP_ID, "GITHUB_APP_PRIVATE_KEY": pem.decode()}
 
+    def attach(self, content, media_type="image/png"):
+        """The URL of a file that someone dropped into an issue."""
+        path = f"/user-attachments/assets/{secrets.token_hex(8)}"
+        self._attachments[path] = Response(content, headers={"Content-Type": media_type})
+        return self.url + path
+
     def limit_rate(self, remaining, reset_in=3600):
         """Without this call, requests are counted but never refused."""
         self._used, self._allowance = {}, remaining
@@ -144,6 +151,8 @@ class GitHubStandIn(StandIn):
         return None
 
     def _answer(self, request):
+        if request.path in self._attachments:
+            return self._attachments[request.path]
         if match := GIT_PATH.fullmatch(request.path):
             return self._git(request, *match.groups())
         account = None

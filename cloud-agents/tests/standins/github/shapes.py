@@ -185,15 +185,35 @@ class Shapes:
 
     def review_comment(self, pull, comment):
         url = f"{self.api}/pulls/comments/{comment.id}"
+        then, now = (
+            (self.repo.git.ask("cat-file", "blob", f"{sha}:{comment.path}") or "").split("\n")[
+                : comment.line
+            ]
+            for sha in (comment.commit, pull.head_sha)
+        )
+        hunk = "\n".join([f"@@ -0,0 +1,{comment.line} @@", *(f"+{line}" for line in then)])
+        current = {"line": comment.line, "start_line": comment.start_line}
         return (
             identity("PRRC", comment.id)
             | links(url, "html pull_request")
             | hrefs(url, "self html pull_request")
             | self.by(comment.author)
             | each("commit_id original_commit_id", comment.commit)
-            | each("line original_line", comment.line)
-            | {"body": comment.body, "path": comment.path, "start_line": comment.start_line}
-            | {"pull_request_review_id": None, "diff_hunk": "", **CREATED}
+            | {"original_line": comment.line, "original_start_line": comment.start_line}
+            # For an outdated one GitHub gives null, which its schema does not allow for.
+            | (current if then == now else {})
+            | ({"in_reply_to_id": comment.reply_to} if comment.reply_to else {})
+            | {"body": comment.body, "path": comment.path}
+            | {"pull_request_review_id": None, "diff_hunk": hunk, **CREATED}
+        )
+
+    def annotation(self, note):
+        path, line, message = note
+        return (
+            each("start_column end_column title raw_details", None)
+            | each("start_line end_line", line)
+            | {"path": path, "message": message, "annotation_level": "failure"}
+            | {"blob_href": f"{self.web}/blob/{path}"}
         )
 
     def check_run(self, check):

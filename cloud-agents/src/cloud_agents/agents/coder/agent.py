@@ -1,18 +1,21 @@
-"""The Coder's three skills: FIX and REVISE (fix.py), and MERGE (merge.py)."""
+"""The Coder's skills: FIX and REVISE (fix.py), and CHECK and MERGE (merge.py)."""
 
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
 from typing import Any, Literal
 
-from cloud_agents.agents.coder.merge import merge
+from cloud_agents.agents.coder.merge import check, merge
 from cloud_agents.agents.coder.schemas import (
+    CheckRequest,
+    CheckResult,
     FixRequest,
     FixResult,
     MergeRequest,
     MergeResult,
     ReviseRequest,
 )
+from cloud_agents.conventions.datastore import DataStore
 from cloud_agents.forge.protocol import Forge, ForgeError
 from cloud_agents.forge.references import find_link
 from cloud_agents.lazy import preload
@@ -26,6 +29,7 @@ def build_coder(
     forge: Forge,
     model: Model,
     sandbox: Sandbox,
+    store: DataStore | None,
     *,
     settings: CoderSettings,
     merge_settings: MergeSettings,
@@ -39,7 +43,7 @@ def build_coder(
         from cloud_agents.agents.coder.fix import fix, revise
         from cloud_agents.agents.coder.prepare import Services
 
-        services = Services(settings, forge, model, sandbox)
+        services = Services(settings, forge, model, sandbox, store)
         if isinstance(request, FixRequest):
             return await fix(request, context, services)
         return await revise(request, context, services)
@@ -102,11 +106,25 @@ def build_coder(
         lock=partial(_pull_lock, forge),
         from_prose=_from_link("pull", "pr_number", github_host),
     )
+    check_skill = Skill(
+        id="coder-check-pr",
+        name="Check a pull request",
+        description="Waits for a pull request's checks, and says what stands against a merge.",
+        tags=("github", "checks", "pull-request"),
+        examples=('{"action": "check", "repo_name": "acme/api", "pr_number": 7}',),
+        action="check",
+        input=CheckRequest,
+        output=CheckResult,
+        run=partial(check, forge=forge, settings=merge_settings),
+        uses_model=False,
+        resource=attrgetter("repo_name"),
+        lock=partial(_pull_lock, forge),
+    )
     return Agent(
         id="coder",
         name="Revka Coder Agent",
         description="Turns a GitHub issue into a tested pull request, revises it, and merges it.",
-        skills=(fix_skill, merge_skill, revise_skill),
+        skills=(fix_skill, merge_skill, revise_skill, check_skill),
         concurrency=2,
         facts={"sandbox": sandbox.kind},
         validation_context=github_host,
@@ -117,7 +135,7 @@ async def _issue_lock(request: FixRequest) -> str:
     return _lock(request.repo_name, request.branch)
 
 
-async def _pull_lock(forge: Forge, request: ReviseRequest | MergeRequest) -> str:
+async def _pull_lock(forge: Forge, request: ReviseRequest | MergeRequest | CheckRequest) -> str:
     try:
         async with forge.open(request.repo_name) as repository:
             pull = await repository.pull_request(request.pr_number)

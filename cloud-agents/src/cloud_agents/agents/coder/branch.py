@@ -1,15 +1,18 @@
 """The task's branch: what it holds already, and the one commit that is added to it."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cloud_agents.agents.coder.schemas import FLAT_BRANCH_PREFIX, FixRequest
-from cloud_agents.checkout.clone import Clone
+from cloud_agents.checkout.changes import changed_paths
+from cloud_agents.checkout.clone import SUBMODULE_MODE, Clone
 from cloud_agents.checkout.mirror import HEADS, Refs, fetch_branches, list_refs
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.git import GitError
-from cloud_agents.forge.markers import TASK_TRAILER
-from cloud_agents.forge.records import Remote
+from cloud_agents.forge.markers import TASK_TRAILER, is_signed_for_app
+from cloud_agents.forge.protocol import Repository
+from cloud_agents.forge.records import Remote, TreeEntry
 
 _UNFINISHED = " unfinished"
 _DROPPED_TESTS = " dropped-tests"
@@ -37,6 +40,10 @@ class BranchCommit:
     description: str
     trailer: TaskTrailer | None
     """None for a commit that a person made or amended."""
+
+    @property
+    def is_unfinished(self) -> bool:
+        return bool(self.trailer and self.trailer.unfinished)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +109,33 @@ async def was_merged(clone: Clone, branch: Branch, digest: str) -> bool:
     return digest in log
 
 
+async def must_be_signed(repository: Repository, *branches: str) -> bool:
+    """Whether a rule asks for signed commits, and the forge would sign ours."""
+    if not await repository.signs_commits():
+        return False
+    return any([(await repository.branch_rules(branch)).signatures for branch in branches])
+
+
+async def signed_commit(
+    repository: Repository, clone: Clone, tree: str, parents: Sequence[str], message: str
+) -> str:
+    """The same tree, committed through the forge's API."""
+    old, new = await clone.files(parents[-1]), await clone.files(tree)
+    entries = []
+    # Removals first, since a file may take the place of a folder.
+    for path in sorted(changed_paths(old, new), key=lambda path: path in new):
+        if not (entry := new.get(path)):
+            entries.append(TreeEntry(path, old[path].mode, None, None))
+        elif entry.mode == SUBMODULE_MODE:
+            entries.append(TreeEntry(path, entry.mode, entry.blob, None))
+        else:
+            content = await clone.git.run("cat-file", "blob", entry.blob)
+            entries.append(TreeEntry(path, entry.mode, entry.blob, content))
+    return await repository.create_commit(
+        message=message, parents=parents, entries=entries, tree=tree
+    )
+
+
 async def upload_lfs(clone: Clone, remote: Remote, tree: str) -> None:
     """Before the push, so that no commit points to content that the repository lacks."""
     files = await clone.files(tree) if clone.lfs.pointers else {}
@@ -144,14 +178,14 @@ def _ref(name: str) -> str:
 
 async def _commits(clone: Clone, span: str) -> tuple[BranchCommit, ...]:
     ours = await clone.git.text("config", "user.email")
-    log = await clone.git.text("log", "-z", "--topo-order", "--format=%T%n%ce%n%B", span)
+    log = await clone.git.text("log", "-z", "--topo-order", "--format=%T%n%ae%n%ce%n%B", span)
     commits = []
     for entry in log.split("\0")[:-1]:
-        tree, committer, message = entry.split("\n", 2)
+        tree, author, committer, message = entry.split("\n", 3)
         text, has_trailer, task = message.rpartition(f"\n{TASK_TRAILER}: ")
         title, _, description = text.partition("\n")
         digest, trailer = task.strip().partition(" ")[0], None
-        if has_trailer and committer == ours:
+        if has_trailer and (committer == ours or is_signed_for_app(author, committer)):
             trailer = TaskTrailer(digest, _UNFINISHED in task, _DROPPED_TESTS in task)
         commits.append(BranchCommit(tree, title, description.strip(), trailer))
     return tuple(commits)

@@ -31,6 +31,8 @@ class EvidenceMarker(BaseModel):
     documentation_only: bool = False
     draft: bool
     """The measurements gave a reason for a draft."""
+    unfinished: bool = False
+    """The model was stopped, so a resumed FIX goes on with the work."""
 
     def __str__(self) -> str:
         """Directly follows `START`."""
@@ -41,7 +43,7 @@ class EvidenceMarker(BaseModel):
 
 
 def read_evidence(body: str) -> EvidenceMarker | None:
-    """Only the start of the first evidence section counts, and no model's text comes before it."""
+    """Only the start of the first evidence section counts, which a model's text cannot open."""
     section = body.partition(START)[2].partition(END)[0]
     try:
         if marker := _MARKER.match(section):

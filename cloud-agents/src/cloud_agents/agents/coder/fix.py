@@ -4,28 +4,31 @@ Each reads its input from the forge into a `ChangeRequest`. The steps after that
 prepare, attempt, verify, publish.
 """
 
-import asyncio
-from collections.abc import Iterable
+import re
+from contextlib import suppress
 
-from cloud_agents.agents.coder.attempt import attempt, propose_with_tools
 from cloud_agents.agents.coder.branch import choose_branch
+from cloud_agents.agents.coder.discussion import comments_section, read_feedback, section, visible
+from cloud_agents.agents.coder.evidence_marker import read_evidence
 from cloud_agents.agents.coder.prepare import ChangeRequest, Services, prepare
 from cloud_agents.agents.coder.publish import publish
 from cloud_agents.agents.coder.pull_request_text import without_evidence
+from cloud_agents.agents.coder.replies import posting_question
 from cloud_agents.agents.coder.resume import merged_result
+from cloud_agents.agents.coder.saved_work import keeping_work
 from cloud_agents.agents.coder.schemas import FixRequest, FixResult, ReviseRequest
-from cloud_agents.agents.coder.text_mode.propose import propose_in_text
+from cloud_agents.agents.coder.selection import best_attempt
 from cloud_agents.agents.coder.verify import Verifier
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import ForgeError, Repository
-from cloud_agents.forge.records import Comment, Issue, PullRequest
+from cloud_agents.forge.records import Comment, Image, Issue, PullRequest
 from cloud_agents.tasks.skill import TaskContext
 from cloud_agents.text import clip
 
 _ISSUE_CHARS = 30_000
 _DESCRIPTION_CHARS = 6000
-_ITEM_CHARS = 3000
-_SECTION_CHARS = 16_000
+_BRANCH_ISSUE = re.compile(r"fix[/-]issue-(\d{1,9})")
+_CLOSED_ISSUE = re.compile(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d{1,9})\b")
 
 
 async def fix(request: FixRequest, context: TaskContext, services: Services) -> FixResult:
@@ -35,7 +38,7 @@ async def fix(request: FixRequest, context: TaskContext, services: Services) -> 
         remote = await repository.remote()
         branch = await choose_branch(remote, request)
         pull = await repository.find_pull_request(branch)
-        if request.resume and pull:
+        if request.resume and pull and not _is_unfinished(pull):
             return await _make_change(
                 _verify_only_request(request, pull), repository, context, services
             )
@@ -44,7 +47,7 @@ async def fix(request: FixRequest, context: TaskContext, services: Services) -> 
             return merged
         if request.resume and not issue.open:
             raise AgentError(f"{issue.url} is closed: for more work, reopen it or file another")
-        title, body = request.issue_title or issue.title, request.issue_body or issue.body
+        title, body = request.issue_title or issue.title, visible(request.issue_body or issue.body)
         problem = clip(f"{title}\n\n{body}".strip(), _ISSUE_CHARS)
         advice = [request.strategy] if request.strategy else []
         change = ChangeRequest(
@@ -52,15 +55,20 @@ async def fix(request: FixRequest, context: TaskContext, services: Services) -> 
             branch=branch,
             target=pull.base_branch if pull else remote.default_branch,
             closes=request.issue_number,
+            number=request.issue_number,
             has_pull=pull is not None,
             issue_closed=not issue.open,
             title=title.strip() or f"Fix issue {request.issue_number}",
             instructions=(
                 f"# Fix issue #{request.issue_number} of {repository.name}\n{problem}"
-                + _section("Comments", map(_format_comment, comments))
-                + _section("Advice from the caller", advice)
+                + comments_section(comments)
+                + section("Advice from the caller", advice)
             ),
             problem="\n".join([body if body.startswith(title) else problem, *advice]),
+            said=[problem, *advice, *(comment.body for comment in comments if not comment.key)],
+            images=await _images(repository, issue, services),
+            attempts=request.attempts,
+            attempts_as_needed=request.attempts_as_needed,
         )
         return await _make_change(change, repository, context, services)
 
@@ -72,20 +80,27 @@ async def revise(request: ReviseRequest, context: TaskContext, services: Service
         pull = await repository.pull_request(request.pr_number)
         if reason := _why_not_revisable(pull, (await repository.remote()).default_branch):
             raise AgentError(f"cannot revise {repository.name}#{pull.number}: {reason}")
-        feedback = await _feedback(repository, pull) + _section("Findings", request.findings)
-        description = clip(without_evidence(pull.body), _DESCRIPTION_CHARS)
+        feedback = await read_feedback(repository, pull)
+        asked = feedback.text + section("Findings", request.findings)
+        description = clip(visible(without_evidence(pull.body)).strip(), _DESCRIPTION_CHARS)
+        issue, images = await _linked_issue(repository, pull, services)
         change = ChangeRequest(
             input_json=request.model_dump_json(),
             branch=pull.head_branch,
             target=pull.base_branch,
             closes=None,
+            number=pull.number,
             title=f"Answer the review of #{pull.number}",
             instructions=(
                 f"# Revise pull request #{pull.number} of {repository.name}\n"
-                f"Its branch is checked out. Fix what the feedback below asks for, and any test "
-                f"that it breaks.\n\n{pull.title}\n\n{description}{feedback}"
+                "Its branch is checked out. Fix what the feedback below asks for, and any test "
+                "that it breaks. If it only asks questions, answer them, edit nothing, and call "
+                f"github_open_pr.\n\n{pull.title}\n\n{description}{issue}{asked}"
             ),
-            problem="\n".join(request.findings) or feedback.strip() or pull.title,
+            problem="\n".join(request.findings) or asked.strip() or pull.title,
+            said=[pull.head_sha, *request.findings, str(len(feedback.threads))],
+            images=images,
+            threads=feedback.threads,
         )
         return await _make_change(change, repository, context, services)
 
@@ -93,14 +108,21 @@ async def revise(request: ReviseRequest, context: TaskContext, services: Service
 async def _make_change(
     request: ChangeRequest, repository: Repository, context: TaskContext, services: Services
 ) -> FixResult:
-    async with prepare(request, repository, context, services) as task:
-        verifier = Verifier(task)
+    async with (
+        prepare(request, repository, context, services) as task,
+        posting_question(task),
+        keeping_work(task) as work,
+    ):
         if task.pushed:
-            change = await verifier.verify_pushed(task.pushed)
+            change = await Verifier(task).verify_pushed(task.pushed)
         else:
-            propose = propose_with_tools if services.model.supports_tools else propose_in_text
-            change = await attempt(task, verifier, propose)
-        return await publish(task, change)
+            change = await best_attempt(task, work)
+        return await publish(task, change, work.chosen_answers)
+
+
+def _is_unfinished(pull: PullRequest) -> bool:
+    evidence = read_evidence(pull.body)
+    return bool(evidence and evidence.unfinished and evidence.names(pull.head_sha))
 
 
 def _verify_only_request(request: FixRequest, pull: PullRequest) -> ChangeRequest:
@@ -109,6 +131,7 @@ def _verify_only_request(request: FixRequest, pull: PullRequest) -> ChangeReques
         branch=pull.head_branch,
         target=pull.base_branch,
         closes=None,
+        number=pull.number,
         title=pull.title,
         verify_only=True,
         test_merge=request.test_merge,
@@ -126,6 +149,29 @@ async def _read_issue(request: FixRequest, repository: Repository) -> tuple[Issu
         return Issue(number, title, body, open=True, url=""), []
 
 
+async def _linked_issue(
+    repository: Repository, pull: PullRequest, services: Services
+) -> tuple[str, list[Image]]:
+    """A section with the issue that the pull request is for, if it has one that we may read."""
+    if link := _BRANCH_ISSUE.fullmatch(pull.head_branch) or _CLOSED_ISSUE.search(pull.body):
+        with suppress(ForgeError):
+            issue = await repository.issue(int(link[1]))
+            comments = [c for c in await repository.comments(issue.number) if c.trusted]
+            text = clip(f"{issue.title}\n\n{visible(issue.body)}".strip(), _ISSUE_CHARS)
+            text = (
+                f"\n\n## Issue #{issue.number}, which it fixes\n{text}{comments_section(comments)}"
+            )
+            return text, await _images(repository, issue, services)
+    return "", []
+
+
+async def _images(repository: Repository, issue: Issue, services: Services) -> list[Image]:
+    with suppress(ForgeError):
+        if services.model.supports_images and services.model.supports_tools:
+            return await repository.images(issue)
+    return []
+
+
 def _why_not_revisable(pull: PullRequest, default_branch: str) -> str | None:
     if pull.state != "open":
         return f"it is {pull.state}, and only an open pull request can be revised"
@@ -134,49 +180,3 @@ def _why_not_revisable(pull: PullRequest, default_branch: str) -> str | None:
     if pull.head_branch == default_branch:
         return f"its head is {default_branch}, and the Coder never pushes to the default branch"
     return None
-
-
-async def _feedback(repository: Repository, pull: PullRequest) -> str:
-    """Only people with write access may steer a commit to the repository."""
-    reviews, inline, comments, checks = await asyncio.gather(
-        repository.reviews(pull.number),
-        repository.review_comments(pull.number),
-        repository.comments(pull.number),
-        repository.checks(pull.head_sha),
-    )
-    verdicts = [
-        f"{review.author} ({review.state}"
-        f"{'' if review.commit == pull.head_sha else ', of an earlier commit'}): {review.body}"
-        for review in reviews
-        if review.trusted and review.state != "dismissed" and review.body.strip()
-    ]
-    failures = [f"{check.name}: {check.summary}" for check in checks if check.state == "failed"]
-    return (
-        _section("Reviews", verdicts)
-        + _section(
-            "Review comments", (_format_comment(comment) for comment in inline if comment.trusted)
-        )
-        + _section(
-            "Comments", (_format_comment(comment) for comment in comments if comment.trusted)
-        )
-        + _section("Failed checks", failures)
-    )
-
-
-def _section(heading: str, items: Iterable[str]) -> str:
-    """A list under a heading. Where not all of it fits, the latest entries are kept."""
-    entries = [f"- {clip(item.strip(), _ITEM_CHARS)}".replace("\n", "\n  ") for item in items]
-    kept: list[str] = []
-    room = _SECTION_CHARS
-    for entry in reversed(entries):
-        if (room := room - len(entry)) < 0:
-            kept.append(f"[{len(entries) - len(kept)} earlier ones left out]")
-            break
-        kept.append(entry)
-    return "\n".join([f"\n\n## {heading}", *reversed(kept)]) if kept else ""
-
-
-def _format_comment(comment: Comment) -> str:
-    access = "" if comment.trusted else " (no write access)"
-    location = ":".join(str(part) for part in (comment.path, comment.line) if part)
-    return f"{comment.author}{access}{f' on {location}' if location else ''}: {comment.body}"

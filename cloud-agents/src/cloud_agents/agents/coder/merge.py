@@ -1,4 +1,4 @@
-"""MERGE: check a pull request, merge it, and close its issue. No model is involved."""
+"""CHECK and MERGE: check a pull request, merge it, and close its issue. No model is involved."""
 
 import asyncio
 import re
@@ -10,7 +10,7 @@ from cloud_agents.agents.coder.merge_readiness import (
     Readiness,
     wait_until_ready,
 )
-from cloud_agents.agents.coder.schemas import MergeRequest, MergeResult
+from cloud_agents.agents.coder.schemas import CheckRequest, CheckResult, MergeRequest, MergeResult
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import BaseMoved, Forge, MergeRefused, Repository
 from cloud_agents.forge.records import PullRequest
@@ -31,7 +31,9 @@ async def merge(
     deadline = time.monotonic() + settings.merge_wait_seconds
     async with forge.open(request.repo_name) as repository:
         context.progress(f"Checking pull request #{request.pr_number}")
-        found = await wait_until_ready(repository, request, context, settings)
+        found = await wait_until_ready(
+            repository, request.pr_number, request.head_sha, context, settings
+        )
         pull = found.pull
         context.detail["merge"] = {
             "pr_url": pull.url,
@@ -39,7 +41,8 @@ async def merge(
             "checks": [{"name": check.name, "state": check.state} for check in found.checks],
         }
         if found.refusal:
-            return _refused(pull, MergeRefused(found.refusal))
+            causes = {"failed_checks": found.failed_checks, "conflicts": found.conflicts}
+            return _refused(pull, MergeRefused(found.refusal)).model_copy(update=causes)
 
         await context.point_of_no_return()
         if pull.state == "merged":
@@ -67,6 +70,23 @@ async def merge(
             issue_closed=issue_closed,
             merged_pr_url=pull.url,
             audit_summary=" ".join(audit),
+        )
+
+
+async def check(
+    request: CheckRequest, context: TaskContext, *, forge: Forge, settings: MergeSettings
+) -> CheckResult:
+    """MERGE's wait and its checks, with no merge."""
+    async with forge.open(request.repo_name) as repository:
+        context.progress(f"Checking pull request #{request.pr_number}")
+        found = await wait_until_ready(repository, request.pr_number, None, context, settings)
+        obstacle = f"#{request.pr_number} is not ready: {found.refusal}."
+        return CheckResult(
+            ready=not found.refusal,
+            summary=obstacle if found.refusal else _checks_seen(repository, found),
+            head_sha=found.pull.head_sha,
+            failed_checks=found.failed_checks,
+            conflicts=found.conflicts,
         )
 
 

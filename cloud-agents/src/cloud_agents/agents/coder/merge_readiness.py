@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from cloud_agents.agents.coder import merge_rules
 from cloud_agents.agents.coder.evidence_marker import read_evidence
-from cloud_agents.agents.coder.schemas import MergeRequest
 from cloud_agents.forge.protocol import Repository
 from cloud_agents.forge.records import BranchRules, Check, PullRequest
 from cloud_agents.repo_config import CONFIG_FILE, ConfigError, MergeConfig, RepoConfig
@@ -30,14 +29,26 @@ class Readiness:
     base_untested: bool = False
     """The base has moved since the evidence for this commit was measured."""
 
+    @property
+    def failed_checks(self) -> list[str]:
+        return [check.name for check in self.checks if check.state == "failed"]
+
+    @property
+    def conflicts(self) -> bool:
+        return self.pull.state == "open" and self.pull.mergeable is False
+
 
 async def wait_until_ready(
-    repository: Repository, request: MergeRequest, context: TaskContext, settings: MergeSettings
+    repository: Repository,
+    number: int,
+    head_sha: str | None,
+    context: TaskContext,
+    settings: MergeSettings,
 ) -> Readiness:
     started, pause = time.monotonic(), FIRST_PAUSE_SECONDS
-    pull = await repository.pull_request(request.pr_number)
+    pull = await repository.pull_request(number)
     # A push while we wait is a change that the caller never saw.
-    inspector = _Inspector(repository, request.head_sha or pull.head_sha)
+    inspector = _Inspector(repository, head_sha or pull.head_sha)
     grace, limit = settings.merge_checks_grace_seconds, settings.merge_wait_seconds
     # A push, or the end of one check, may be followed by another check that has yet to register.
     quiet_after = 0 if pull.updated_at is None else grace - max(0, time.time() - pull.updated_at)
@@ -69,7 +80,7 @@ async def wait_until_ready(
             context.progress(f"Waiting for {(announced := awaited)}")
         await asyncio.sleep(min(pause, until - waited))
         pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
-        pull = await repository.pull_request(request.pr_number)
+        pull = await repository.pull_request(number)
     return Readiness(pull)
 
 

@@ -27,7 +27,7 @@ def blocking_state(pull: PullRequest, expected_head: str) -> str | None:
             "review the new commit first"
         )
     if pull.mergeable is False:
-        return f"it conflicts with {pull.base_branch}; resolve the conflicts first"
+        return f"it conflicts with {pull.base_branch}; revise it, or resolve the conflicts first"
     return None
 
 

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cloud_agents.agents.coder.branch import (
     Branch,
@@ -23,8 +23,11 @@ from cloud_agents.checkout.mirror import list_refs, open_clone
 from cloud_agents.checkout.submodules import Source
 from cloud_agents.checkout.testbed import Testbed, open_testbed
 from cloud_agents.checkout.timings import Timings
+from cloud_agents.conventions.datastore import DataStore
 from cloud_agents.errors import AgentError
-from cloud_agents.forge.protocol import Forge, Repository
+from cloud_agents.forge.protocol import Forge, MergeRefused, Repository
+from cloud_agents.forge.records import Image, ReviewThread
+from cloud_agents.forge.trees import Merge, merge_commits
 from cloud_agents.llm.model import Model
 from cloud_agents.sandbox.folders import temporary_folder
 from cloud_agents.sandbox.sandbox import Sandbox
@@ -40,6 +43,7 @@ class Services:
     forge: Forge
     model: Model
     sandbox: Sandbox
+    store: DataStore | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +57,8 @@ class ChangeRequest:
     """The branch that the pull request is against."""
     closes: int | None
     """The issue of a FIX. None when continuing an existing pull request."""
+    number: int
+    """The issue or the pull request on which to comment."""
     has_pull: bool = True
     """The branch had an open pull request when the task began."""
     issue_closed: bool = False
@@ -62,6 +68,13 @@ class ChangeRequest:
     """The full description of the job, for the model."""
     problem: str = ""
     """Only what is wrong, for a model with a small context."""
+    said: Sequence[str] = ()
+    """What people have asked for. While it stays the same, so does the job."""
+    images: Sequence[Image] = ()
+    threads: Mapping[int, ReviewThread | None] = field(default_factory=dict)
+    """What awaits an answer, by number. None is a comment in the conversation."""
+    attempts: int = 1
+    attempts_as_needed: bool = False
     verify_only: bool = False
     """Test the branch as it is, without calling the model."""
     test_merge: bool = False
@@ -76,12 +89,15 @@ class PreparedTask:
     repository: Repository
     context: TaskContext
     services: Services
+    remote_url: str
     clone: Clone
     branch: Branch
     base: str
     """The commit that the change is measured against."""
     start: str
     """The commit that the model starts from."""
+    merge: Merge | None
+    """Set if the branch conflicts with its target. `start` is then the merge, unresolved."""
     digest: str
     """Identifies this task in its commit's trailer."""
     pushed: BranchCommit | None
@@ -120,6 +136,11 @@ async def prepare(
                 "merged or its issue closed since: send a new task if there is more to do"
             )
         base, start = _base_and_start(request, branch, resumed=pushed is not None)
+        merge = None if pushed else await _conflict(clone, branch, start)
+        if merge:
+            context.progress(f"Merging {request.target} in, which conflicts with the branch")
+            base = branch.target
+            start = await clone.commit(merge.tree, [start, base], f"Merge {request.target}")
         contents = ContentFetcher(
             cache, context.owner, stack, sandbox.settings.workspace_max_mb << 20
         )
@@ -146,10 +167,12 @@ async def prepare(
             repository=repository,
             context=context,
             services=services,
+            remote_url=remote.url,
             clone=clone,
             branch=branch,
             base=base,
             start=start,
+            merge=merge,
             digest=digest,
             pushed=pushed,
             testbed=testbed,
@@ -172,8 +195,19 @@ def _already_pushed(request: ChangeRequest, branch: Branch, digest: str) -> Bran
 
 
 def _base_and_start(request: ChangeRequest, branch: Branch, *, resumed: bool) -> tuple[str, str]:
-    """A second FIX starts over from the target, unless a person has added to the first."""
-    start_over = request.closes and not resumed and all(c.trailer for c in branch.commits)
+    """A second FIX starts over, unless the first is unfinished or a person has added to it."""
+    goes_on = resumed or any(commit.is_unfinished for commit in branch.commits[:1])
+    start_over = request.closes and not goes_on and all(c.trailer for c in branch.commits)
     if branch.tip is None or not branch.commits or start_over:
         return branch.target, branch.target
     return branch.merge_base, branch.tip
+
+
+async def _conflict(clone: Clone, branch: Branch, start: str) -> Merge | None:
+    if start == branch.target or branch.merge_base == branch.target:
+        return None
+    try:
+        merge = await merge_commits(clone.git, start, branch.target)
+    except MergeRefused:  # this git cannot tell, and the forge will
+        return None
+    return None if merge.is_clean else merge

@@ -7,15 +7,24 @@ from importlib.resources import files as package_files
 from string import Template
 
 from cloud_agents.agents.coder.prepare import PreparedTask
+from cloud_agents.agents.coder.schemas import FixDetail
 from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.checkout.clone import REGULAR_MODES
 from cloud_agents.checkout.recipe import ROOT
 from cloud_agents.checkout.search import Suite
+from cloud_agents.conventions.rulebook import MAX_FILE_BYTES, Rulebook
 from cloud_agents.conventions.rules import FOLDER_RULES, RULE_FILES, bundled_text
+from cloud_agents.errors import AgentError
 from cloud_agents.text import clip, named, printable
 
-_RULE_FILE_CHARS = 6000
-_RULE_FILE_BYTES = 2**20
+_RULES_CHARS = 24_000
+_TEMPLATE_CHARS = 4000
+_TEMPLATES = [
+    f"{folder}{name}{suffix}"
+    for folder in (".github/", "", "docs/")
+    for name in ("pull_request_template", "PULL_REQUEST_TEMPLATE")
+    for suffix in (".md", ".txt", "")
+]
 _MAP_CHARS = 4000
 _DIFF_CHARS = 20_000
 
@@ -26,12 +35,34 @@ def load_prompt(name: str, /, **values: str) -> str:
     return Template(template.read_text("utf-8")).substitute(values).strip()
 
 
-async def first_message(task: PreparedTask) -> str:
-    clone, instructions = task.clone, task.request.instructions
+async def first_message(task: PreparedTask, saved: str | None) -> str:
+    """`saved` is the checkout's tree, if it starts with the edits of an earlier run."""
+    clone, parts = task.clone, [task.request.instructions]
     files = await clone.files(task.start)
+
+    async def diff(old: str, new: str) -> str:
+        return clip(task.services.settings.redactor(await clone.diff(old, new)), _DIFF_CHARS)
+
+    if task.merge:
+        parts.append(
+            load_prompt(
+                "conflicts",
+                target=task.request.target,
+                messages=clip("\n".join(task.merge.messages), _MAP_CHARS),
+            )
+        )
     if changed_paths(await clone.files(task.base), files):
-        diff = task.services.settings.redactor(await clone.diff(task.base, task.start))
-        instructions += f"\n\n## What the branch changes already\n{clip(diff, _DIFF_CHARS)}"
+        note = "An earlier run was stopped before it had finished this. Go on from it.\n"
+        note *= task.branch.commits[0].is_unfinished
+        parts.append(
+            f"## What the branch changes already\n{note}{await diff(task.base, task.start)}"
+        )
+    if saved:
+        note = "An earlier run could not push these. They are in the checkout: go on from them."
+        parts.append(f"## Saved edits\n{note}\n{await diff(task.start, saved)}")
+    if task.request.closes and (template := await pull_request_template(task)):
+        parts.append(f"## Fill this in as the body of github_open_pr\n{template}")
+    instructions = "\n\n".join(parts)
     return load_prompt(
         "first_message",
         instructions=instructions,
@@ -72,25 +103,53 @@ def _map_to(depth: int, by_folder: dict[tuple[str, ...], list[str]]) -> str:
     return "\n".join(lines)
 
 
+async def pull_request_template(task: PreparedTask) -> str:
+    files = await task.clone.files(task.base)
+    for path in _TEMPLATES:
+        if (entry := files.get(path)) and entry.mode in REGULAR_MODES:
+            [data] = await task.clone.read([entry if entry.size <= MAX_FILE_BYTES else None])
+            text = (data or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
+            return "" if "\0" in text else text[:_TEMPLATE_CHARS].strip()
+    return ""
+
+
 async def _conventions(task: PreparedTask) -> str:
-    clone = task.clone
-    files = await clone.files(task.base)
-    own = [
-        path
-        for path in RULE_FILES
-        if path in files and files[path].mode in REGULAR_MODES
-        if files[path].size <= _RULE_FILE_BYTES
-    ]
-    contents = await clone.read([files[path] for path in own])
+    """The Reviewer's rules. A file that does not fit whole is named, for the model to read."""
+    files, room = await task.clone.files(task.base), _RULES_CHARS
+    given: list[str] = []
+    for path in filter(files.__contains__, RULE_FILES):
+        if files[path].mode in REGULAR_MODES and files[path].size <= room:
+            given.append(path)
+            room -= files[path].size
+    contents = await task.clone.read([files[path] for path in given])
+    own = {path: data or b"" for path, data in zip(given, contents, strict=True)}
+    book = await asyncio.to_thread(Rulebook.from_files, own)
     parts = [
-        f"## {path}\n{clip((data or b'').decode('utf-8-sig', 'replace'), _RULE_FILE_CHARS)}"
-        for path, data in zip(own, contents, strict=True)
+        f"## {path}\n{data.decode('utf-8-sig', 'replace')}"
+        for path, data in own.items()
+        if b"\0" not in data
     ]
     if unread := [path for path in RULE_FILES if path in files and path not in own]:
-        parts.append(f"Before you start, read: {named(unread)}")  # links, and very long files
+        parts.append(f"Before you start, read: {named(unread)}")
     if nested := [path for path in files if path.endswith(f"/{FOLDER_RULES}")]:
-        parts.append(f"Before you work in their folders, read: {named(nested)}")
-    return "\n\n".join(part.strip() for part in [*parts, bundled_text()])
+        parts.append(
+            f"Before you work in a folder, read the {FOLDER_RULES} in and above it: {named(nested)}"
+        )
+    if store := task.services.store:
+        try:
+            book.add_found(await store.search(task.services.settings.redactor(task.request.title)))
+        except AgentError as error:
+            book.warnings.append(str(error))
+    if book.found:
+        parts.append(
+            "\n".join(["## The organisation's rules", *(f"- {r.text}" for r in book.found)])
+        )
+    for warning in book.warnings:
+        task.context.progress(warning)
+    if book.warnings:
+        FixDetail(warnings=book.warnings).add_to(task.context.detail)
+    heading, _, bundled = bundled_text().partition("\n")
+    return "\n\n".join(part.strip() for part in [heading, *parts, bundled])
 
 
 def _test_state(suite: Suite) -> str:

@@ -1,9 +1,19 @@
-"""Publish: commit, push, and open or update the pull request. FIX and REVISE write only here."""
+"""Publish: commit, push, and open or update the pull request."""
 
-from cloud_agents.agents.coder.branch import TaskTrailer, commit_message, push, upload_lfs
+from collections.abc import Mapping
+
+from cloud_agents.agents.coder.branch import (
+    TaskTrailer,
+    commit_message,
+    must_be_signed,
+    push,
+    signed_commit,
+    upload_lfs,
+)
 from cloud_agents.agents.coder.documentation import documentation_only
 from cloud_agents.agents.coder.evidence_marker import EvidenceMarker
 from cloud_agents.agents.coder.prepare import PreparedTask
+from cloud_agents.agents.coder.prompt import pull_request_template
 from cloud_agents.agents.coder.pull_request_text import (
     as_title,
     drafted_body,
@@ -13,6 +23,7 @@ from cloud_agents.agents.coder.pull_request_text import (
     updated_body,
     written_by_us,
 )
+from cloud_agents.agents.coder.replies import post_answers
 from cloud_agents.agents.coder.schemas import FixDetail, FixResult, RunSummary
 from cloud_agents.agents.coder.verify import MAX_FILES, VerifiedChange
 from cloud_agents.checkout.changes import changed_paths
@@ -30,7 +41,10 @@ _DIFF_CHARS = 20_000
 _RECORDED_NAMES = 100
 
 
-async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
+async def publish(
+    task: PreparedTask, change: VerifiedChange, answers: Mapping[int, str]
+) -> FixResult:
+    """`answers` are the model's, to the request's threads."""
     request, repository, branch, context = task.request, task.repository, task.branch, task.context
     redact, issue = task.services.settings.redactor, request.closes
     (await _detail(task, change)).add_to(context.detail)
@@ -42,7 +56,8 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
         unfinished=change.unfinished is not None,
         dropped_tests=change.evidence.has_dropped,
     )
-    commit = await _commit(task, change.tree, commit_message(title, description, trailer))
+    signed = await must_be_signed(repository, request.target, branch.name)
+    commit = await _commit(task, change.tree, commit_message(title, description, trailer), signed)
     marker = EvidenceMarker(
         commit=commit,
         base=task.base,
@@ -52,6 +67,7 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
         no_new_failures=change.evidence.no_new_failures,
         documentation_only=await documentation_only(task.clone, task.base, change.tree),
         draft=bool(change.draft_reasons),
+        unfinished=change.unfinished is not None,
     )
 
     # Read again now: it may have been edited, merged or closed while the model worked.
@@ -59,7 +75,9 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
     remote = await repository.remote()
     is_ours = written_by_us(existing.body) if existing else not request.has_pull
     if issue and is_ours:
-        body = new_body(issue, description, change, marker)
+        body = new_body(
+            issue, description or title, await pull_request_template(task), change, marker
+        )
     elif existing:  # a revision, or a person's pull request, keeps its title and description
         title = existing.title.removeprefix(DRAFT_PREFIX).strip()
         body = updated_body(existing.body, change, marker)
@@ -84,11 +102,17 @@ async def publish(task: PreparedTask, change: VerifiedChange) -> FixResult:
             )
         context.progress(f"Pushing {branch.name}")
         await upload_lfs(task.clone, remote, change.tree)
-        await push(task.clone, remote, branch, commit, repository.name)
+        if signed:
+            await repository.advance_branch(branch.name, commit, is_new=branch.tip is None)
+        else:
+            await push(task.clone, remote, branch, commit, repository.name)
     pull = await repository.propose(
         branch=branch.name, base=request.target, title=title, body=redact(body), draft=draft
     )
     context.progress(f"{'Draft' if draft else 'Pull request'} #{pull.number}: {pull.url}")
+    if request.threads:
+        changed = await _files_of_commit(task, change)
+        await post_answers(task, answers, commit, changed, is_finished=not change.unfinished)
 
     warnings = "".join(f"{reason.text}. " for reason in change.draft_reasons)
     summary = clip(description, _SUMMARY_CHARS) or title
@@ -118,17 +142,26 @@ async def _proof_required(task: PreparedTask) -> bool:
         return True
 
 
-async def _commit(task: PreparedTask, tree: str, message: str) -> str:
+async def _commit(task: PreparedTask, tree: str, message: str, signed: bool) -> str:
     branch = task.branch
     if branch.tip is None or not branch.commits:
         parents = [task.base]
     elif task.base != branch.merge_base:
-        parents = [branch.tip, task.base]  # starting over on a target that has new commits
+        parents = [branch.tip, task.base]  # merging the target, or starting over on a newer one
     elif tree == branch.commits[0].tree:
         return branch.tip
     else:
         parents = [branch.tip]
+    if signed:
+        return await signed_commit(task.repository, task.clone, tree, parents, message)
     return await task.clone.commit(tree, parents, message)
+
+
+async def _files_of_commit(task: PreparedTask, change: VerifiedChange) -> list[str]:
+    """What this task changed, which may have been pushed before a crash."""
+    clone, tip = task.clone, task.branch.tip
+    before = await clone.git.text("rev-parse", f"{tip}^") if task.pushed else task.start
+    return changed_paths(await clone.files(before), await clone.files(change.tree))
 
 
 def _drafted_by_a_person(pull: PullRequest | None) -> bool:
@@ -160,6 +193,8 @@ async def _detail(task: PreparedTask, change: VerifiedChange) -> FixDetail:
         dropped_tests=evidence.tests("dropped")[:_RECORDED_NAMES],
         flaky_tests=evidence.tests("flaky")[:_RECORDED_NAMES],
         added_dependencies=list(evidence.added_dependencies[:_RECORDED_NAMES]),
+        formatted=list(change.lint.formatted if change.lint else ()),
+        lint_complaints=change.lint.complaints[:_RECORDED_NAMES] if change.lint else [],
         files=[printable(path) for path in paths[:MAX_FILES]],
         diff=clip(diff, _DIFF_CHARS),
     )

@@ -4,11 +4,14 @@ import re
 from collections.abc import Sequence
 from textwrap import indent
 
+from cloud_agents.agents.coder.discussion import visible
 from cloud_agents.agents.coder.evidence import DraftReason, Evidence, SuiteEvidence
 from cloud_agents.agents.coder.evidence_marker import DRAFTED, END, START, EvidenceMarker
 from cloud_agents.agents.coder.schemas import Proof
 from cloud_agents.agents.coder.verify import VerifiedChange
+from cloud_agents.checkout.linting import LintResult
 from cloud_agents.checkout.search import FROM_MODEL
+from cloud_agents.conventions.rules import digest
 from cloud_agents.forge.markers import DRAFT_PREFIX
 from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.text import clip, code_block, inert, truncate
@@ -22,6 +25,11 @@ _CLOSING = re.compile(
 )
 _SKIPS_CI = re.compile(r"\[((?:skip|no) ci|(?:ci|actions) skip|skip actions)\]", re.IGNORECASE)
 _TABLE_RULE = re.compile(r"^(?=[^|\n]*\|)(?=[^-\n]*-)[ \t>|:-]+$\n?", re.MULTILINE)
+_SECTION = re.compile(r"^(#{1,6} [^\n]+)(.*?)(?=^#{1,6} |\Z)", re.MULTILINE | re.DOTALL)
+_MEASURED = re.compile(
+    r"^([ >#*_]*)(?:Evidence, measured|Code measured what).*", re.MULTILINE | re.IGNORECASE
+)
+_CHECKBOX = re.compile(r"^( *[-*] )\\\[(?=[ xX]\] )", re.MULTILINE)
 _SHOWN_NAMES = 10
 _SHOWN_RUNS = 40
 _CODE_CHARS = 300
@@ -35,13 +43,34 @@ _PROOFS: dict[Proof, str] = {
 }
 
 
-def new_body(issue: int, description: str, change: VerifiedChange, marker: EvidenceMarker) -> str:
-    """The model's words are quoted and come last, so that they cannot be taken for evidence."""
-    body = f"Fixes #{issue}\n\n{_evidence(change, marker)}"
-    if not description:
-        return body
-    quoted = inert(_TABLE_RULE.sub("", description)).strip().replace("\n", "\n> ")
-    return f"{body}\n\n### The model's description (not checked)\n\n> {quoted}"
+def new_body(
+    issue: int, description: str, template: str, change: VerifiedChange, marker: EvidenceMarker
+) -> str:
+    """The description, and then the evidence, which the model's words cannot imitate."""
+    text = _MEASURED.sub(r"\1Notes", _TABLE_RULE.sub("", _in_template(description, template)))
+    text = _CHECKBOX.sub(r"\1[", inert(text)).strip() + f"\n\nFixes #{issue}"
+    return f"{text}\n\n{_signature(text)}\n\n{_evidence(change, marker)}"
+
+
+def _in_template(description: str, template: str) -> str:
+    """With the template's sections that the model left out. The first takes its plain text."""
+    sections = _SECTION.findall(visible(template))
+    used = {_words(heading) for heading, _ in _SECTION.findall(description)}
+    missing = [(heading, text) for heading, text in sections if _words(heading) not in used]
+    if sections and len(missing) == len(sections):
+        (first, _), *missing = missing
+        description = f"{first}\n\n{description}"
+    rest = (f"{heading}\n\n{text.strip()}".strip() for heading, text in missing)
+    return "\n\n".join([description.strip(), *rest])
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.lower()))
+
+
+def _signature(description: str) -> str:
+    """By which a later FIX knows that nobody has edited the description."""
+    return f"<!-- cloud-agents description: {digest(description, 12)} -->"
 
 
 def updated_body(body: str, change: VerifiedChange, marker: EvidenceMarker) -> str:
@@ -60,7 +89,10 @@ def without_evidence(body: str) -> str:
 
 
 def written_by_us(body: str) -> bool:
-    return body.partition(START)[0].strip().removeprefix("Fixes #").isdigit()
+    text = body.partition(START)[0].strip()
+    description, _, last_line = text.rpartition("\n")
+    # Version 0.1 put only the first of these before the evidence.
+    return text.removeprefix("Fixes #").isdigit() or last_line == _signature(description)
 
 
 def drafted_by_us(body: str) -> bool:
@@ -91,7 +123,12 @@ def _with_evidence(body: str, evidence: str) -> str:
 
 def _evidence(change: VerifiedChange, marker: EvidenceMarker) -> str:
     evidence, commit, base = change.evidence, marker.commit, marker.base or ""
-    parts = [START, str(marker)]
+    parts = [
+        START,
+        str(marker),
+        "---",
+        "_Code measured what follows. It did not check the text above._",
+    ]
     if change.draft_reasons:
         reasons = [_reason(reason) for reason in change.draft_reasons[:_SHOWN_NAMES]]
         parts += [DRAFTED, "### Why this is a draft", "\n".join(reasons)]
@@ -110,11 +147,20 @@ def _evidence(change: VerifiedChange, marker: EvidenceMarker) -> str:
     ):
         if names:
             facts.append(_bullet(text, names))
+    facts += _lint_facts(change.lint) if change.lint else []
     facts += [f"- {inert(line)}" for line in evidence.not_fetched[:_SHOWN_NAMES]]
     facts += filter(None, map(_recipe, evidence.suites[:_SHOWN_NAMES]))
     parts += _changed_expectations(evidence)
     parts += [f"### Evidence, measured at {commit[:12]}", _table(evidence), "\n".join(facts), END]
     return "\n\n".join(filter(None, parts))
+
+
+def _lint_facts(lint: LintResult) -> list[str]:
+    facts = [_bullet("Formatters and linters run", lint.ran)] if lint.ran else []
+    facts += [_bullet("New lint complaints", lint.complaints)] if lint.complaints else []
+    return facts + [
+        _bullet(f"{name} could not be run", [why]) for name, why in lint.not_run.items()
+    ]
 
 
 def _blame(evidence: Evidence) -> str:

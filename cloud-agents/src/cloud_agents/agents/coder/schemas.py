@@ -14,6 +14,7 @@ from cloud_agents.tasks.skill import Params
 TestStatus = Literal["passed", "failed", "skipped"]
 Proof = Literal["fails_before_passes_after", "tests_pass_without_fix", "no_new_test", "not_run"]
 
+MAX_ATTEMPTS = 8
 FIX_BRANCH_PREFIX = "fix/issue-"
 FLAT_BRANCH_PREFIX = "fix-issue-"
 """For a repository in which git cannot create the usual branch."""
@@ -38,12 +39,16 @@ class FixRequest(Params):
     strategy: str | None = None
     """Advice on how to go about the fix."""
     resume: bool = False
-    """Where the issue has an open pull request, only test that again. Refuses a closed issue,
-    unless its pull request was merged."""
+    """Where the issue has an open pull request, only test that again, or finish it if the model
+    was stopped. Refuses a closed issue, unless its pull request was merged."""
     # A task's id and its commit's trailer are tied to a digest of the request. Fields added since
     # version 0.1 are left out when unset, so that tasks stored by that version still match.
     test_merge: bool = Field(default=False, exclude_if=not_)
     """With `resume`: test the pull request merged into the current base. Nothing is pushed."""
+    attempts: int = Field(default=1, ge=1, le=MAX_ATTEMPTS, exclude_if=lambda count: count == 1)
+    """Independent attempts. Code picks the best, by its tests and by those of the others."""
+    attempts_as_needed: bool = Field(default=False, exclude_if=not_)
+    """Make the further attempts only if the first has no proof."""
 
     @property
     def branch(self) -> str:
@@ -57,6 +62,13 @@ class ReviseRequest(Params):
     pr_number: Number
     findings: list[str] = []  # noqa: RUF012
     """What to fix, besides the review comments and failed checks on the pull request."""
+
+
+class CheckRequest(Params):
+    """Wait for a pull request's checks, and say what stands against a merge."""
+
+    repo_name: RepoName
+    pr_number: Number
 
 
 class MergeRequest(Params):
@@ -140,6 +152,18 @@ class RunSummary(BaseModel):
     skipped: int | None = None
 
 
+class AttemptSummary(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    chosen: bool = False
+    test_status: TestStatus | None = None
+    proof: Proof | None = None
+    draft: bool | None = None
+    other_attempts_passed: float | None = None
+    """For each other attempt, the share of its proving tests that pass on this code, summed."""
+    error: str | None = None
+
+
 class FixDetail(BaseModel):
     """The `detail` of a FIX or REVISE task. A task that failed has only some of the keys."""
 
@@ -167,12 +191,34 @@ class FixDetail(BaseModel):
     dropped_tests: list[str] = []
     flaky_tests: list[str] = []
     added_dependencies: list[str] = []
+    formatted: list[str] = []
+    lint_complaints: list[str] = []
+    attempts: list[AttemptSummary] = []
+    answers: list[str] = []
+    """The model's, to review threads."""
+    question: str | None = None
+    declined: str | None = None
+    saved_patch: str | None = None
+    """The file on the Coder's machine that holds edits which could not be pushed."""
+    warnings: list[str] = []
     files: list[str] = []
     diff: str = ""
 
     def add_to(self, detail: dict[str, Any]) -> None:
         """Copy the fields that were set into a task's detail."""
         detail.update(self.model_dump(exclude_unset=True))
+
+
+class CheckResult(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    ready: bool
+    """MERGE would merge it now."""
+    summary: str
+    head_sha: str
+    failed_checks: list[str]
+    conflicts: bool
+    """It conflicts with its base branch."""
 
 
 class MergeResult(BaseModel):
@@ -186,3 +232,6 @@ class MergeResult(BaseModel):
     """Refused because the base branch is no longer at the commit that was tested."""
     queued: bool = False
     """Not merged yet, but still in the merge queue."""
+    failed_checks: list[str] = []
+    conflicts: bool = False
+    """Refused because it conflicts with its base branch."""

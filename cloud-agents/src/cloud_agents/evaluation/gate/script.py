@@ -8,7 +8,8 @@ from typing import Any
 
 from cloud_agents.evaluation.gate.cases import GateCase, Revisions
 from cloud_agents.evaluation.source import CaseRepository
-from cloud_agents.llm.model import Answer, Chat, Done, ModelError, Tool, ToolError
+from cloud_agents.forge.records import Image
+from cloud_agents.llm.model import Answer, Chat, Conversation, Done, ModelError, Tool, ToolError
 from cloud_agents.tasks.skill import TaskContext
 
 _TITLE, _BODY = "Fix the issue", "This fixes the issue."
@@ -27,11 +28,20 @@ class ScriptedModel:
     def supports_tools(self) -> bool:
         return True
 
+    @property
+    def supports_images(self) -> bool:
+        return False
+
     async def check(self) -> None:
         """A script needs no settings."""
 
     def chat(
-        self, name: str, instruction: str, context: TaskContext, tools: Sequence[Tool] = ()
+        self,
+        name: str,
+        instruction: str,
+        context: TaskContext,
+        tools: Sequence[Tool] = (),
+        conversation: Conversation | None = None,
     ) -> Chat:
         return _ScriptedChat(self, name, {tool.__name__: tool for tool in tools})
 
@@ -42,7 +52,7 @@ class _ScriptedChat:
     name: str
     tools: Mapping[str, Tool]
 
-    async def say(self, message: str) -> str | Done:
+    async def say(self, message: str, images: Sequence[Image] = ()) -> str | Done:
         if self.name != "coder":
             raise self._unscripted()
         case, revisions = self.model.case, self.model.revisions

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from email.utils import parsedate_to_datetime
@@ -9,13 +10,15 @@ from typing import Any, Protocol, TypeVar
 
 import requests
 
-from cloud_agents.forge.github.transport import ApiConnection, ApiResponse, NoResponse
+from cloud_agents.forge.github.transport import HTML, JSON, ApiConnection, ApiResponse, NoResponse
 from cloud_agents.forge.protocol import ForgeError, NotFound
 from cloud_agents.settings.groups import ForgeSettings
 
 _MAX_ATTEMPTS = 4
 _PAGE_SIZE = 100
 _MAX_PAGES = 30
+# GitHub answers these with a redirect to a signed URL.
+_DOWNLOAD = re.compile(r"/tarball/|/actions/jobs/\d+/logs$")
 
 T = TypeVar("T")
 
@@ -38,6 +41,7 @@ class GitHubCredentials(Protocol):
     """The name used in error messages."""
     renewal: str
     """What to do when GitHub rejects them."""
+    is_app: bool
 
     async def token(self) -> str | None: ...
 
@@ -59,11 +63,21 @@ class GitHubApi:
         self._connection = ApiConnection(settings.github_api_url)
         self._wait_budget = settings.github_rate_limit_wait_seconds
 
+    @property
+    def retry_seconds(self) -> float:
+        return self._settings.github_retry_seconds
+
     def close(self) -> None:
         self._connection.close()
 
     async def get(self, path: str, *, needs: str, **query: object) -> Any:
         return (await self.send_idempotent("GET", path, needs=needs, query=query)).json
+
+    async def get_rendered(self, path: str, *, needs: str) -> Any:
+        """With `body_html` in place of `body`."""
+        return (
+            await self.with_retries(lambda: self._send("GET", path, needs, {}, None, HTML))
+        ).json
 
     async def pages(
         self, path: str, *, needs: str, key: str | None = None, whole: bool = True, **query: object
@@ -159,15 +173,21 @@ class GitHubApi:
             ) from error
 
     async def pause(self, failures: int) -> None:
-        await asyncio.sleep(self._settings.github_retry_seconds * 2**failures)
+        await asyncio.sleep(self.retry_seconds * 2**failures)
 
     async def _send(
-        self, method: str, path: str, needs: str, query: Mapping[str, object], body: object
+        self,
+        method: str,
+        path: str,
+        needs: str,
+        query: Mapping[str, object],
+        body: object,
+        accept: str = JSON,
     ) -> ApiResponse:
         request, renewed = f"{method} {path}", False
         while True:
             token = await self.credentials.token()
-            response = await self._exchange(method, path, token, query, body)
+            response = await self._exchange(method, path, token, query, body, accept)
             if (
                 response.status == 401
                 and not renewed
@@ -179,7 +199,7 @@ class GitHubApi:
             await self._wait_for_rate_limit(wait, signed_in=bool(token))
         if response.status >= 500:
             raise NoResponse(f"GitHub answered {response.status} to {request}")
-        if response.status >= 400 or (response.status >= 300 and "/tarball/" not in path):
+        if response.status >= 400 or (response.status >= 300 and not _DOWNLOAD.search(path)):
             raise self._error(response, request, needs, signed_in=bool(token))
         if response.json is None and response.status < 300:
             raise ForgeError(
@@ -189,10 +209,16 @@ class GitHubApi:
         return response
 
     async def _exchange(
-        self, method: str, path: str, token: str | None, query: Mapping[str, object], body: object
+        self,
+        method: str,
+        path: str,
+        token: str | None,
+        query: Mapping[str, object],
+        body: object,
+        accept: str,
     ) -> ApiResponse:
         try:
-            return await self._connection.send(method, path, token, query, body)
+            return await self._connection.send(method, path, token, query, body, accept)
         except (requests.RequestException, ValueError) as error:
             raise NoResponse(
                 f"{self._settings.github_api_url} gave no answer to {method} {path} "

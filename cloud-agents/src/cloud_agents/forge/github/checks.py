@@ -1,14 +1,24 @@
 """A commit's checks on GitHub, from whichever of three sources the token may read."""
 
+import asyncio
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 from cloud_agents.forge.github.api import GitHubApi, RequestRejected
+from cloud_agents.forge.github.transport import download
+from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.forge.records import Check
+from cloud_agents.text import truncate, without_colour
 
 _CHECKS, _STATUSES, _ACTIONS = "Checks: read", "Commit statuses: read", "Actions: read"
 _MAX_SUMMARY = 4000
+_MAX_ANNOTATIONS, _ANNOTATION_CHARS = 10, 400
+_MAX_LOG_BYTES = 64 << 20
+_END_LINES, _END_BYTES = 80, 12_000
+_TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ")
 
 
 class CheckReader:
@@ -43,6 +53,25 @@ class CheckReader:
             *filter(None, map(_unregistered_jobs, workflows)),
         ]
 
+    async def failure_log(self, check: Check) -> str:
+        """A job of Actions has the id of its check run. Other Apps keep their logs elsewhere."""
+        if check.id is None:
+            return ""
+        parts: list[str] = []
+        with suppress(ForgeError):
+            notes = await self._api.get(
+                f"{self._path}/check-runs/{check.id}/annotations", needs=_CHECKS, per_page=100
+            )
+            notes.sort(key=lambda note: note["annotation_level"] != "failure")
+            parts += map(_annotation, notes[:_MAX_ANNOTATIONS])
+        with suppress(ForgeError):
+            path = f"{self._path}/actions/jobs/{check.id}/logs"
+            response = await self._api.send_idempotent("GET", path, needs=_ACTIONS)
+            if log := await download(response.headers.get("location", ""), _MAX_LOG_BYTES):
+                end = await asyncio.to_thread(_end_of_log, log[1])
+                parts.append(f"The end of its log:\n{end}")
+        return "\n".join(parts)
+
     async def _list(self, path: str, key: str, needs: str, **query: Any) -> list[Any]:
         if needs in self.denied:
             return []
@@ -54,6 +83,19 @@ class CheckReader:
                 raise
             self.denied.append(needs)
             return []
+
+
+def _annotation(note: Any) -> str:
+    text = ": ".join(filter(None, [note["title"], note["message"]]))
+    return f"{note['path']}:{note['start_line']}: {truncate(text, _ANNOTATION_CHARS)}"
+
+
+def _end_of_log(log: bytes) -> str:
+    """Up to the last step that failed, since the runner's clean-up follows it."""
+    if (error := log.rfind(b"##[error]")) >= 0:
+        log = log[:error] + log[error:].partition(b"\n")[0]
+    lines = log[-_END_BYTES:].decode("utf-8-sig", "replace").splitlines()[len(log) > _END_BYTES :]
+    return without_colour("\n".join(_TIMESTAMP.sub("", line) for line in lines[-_END_LINES:]))
 
 
 def _latest_workflow_runs(runs: Sequence[Any]) -> list[Any]:
@@ -97,7 +139,7 @@ def _check_run(run: Any) -> Check:
     output = run.get("output", {})
     summary = "\n".join(filter(None, map(output.get, ("title", "summary", "text"))))
     passed = run["conclusion"] in ("success", "neutral", "skipped")
-    return Check(run["name"], "passed" if passed else "failed", summary[:_MAX_SUMMARY])
+    return Check(run["name"], "passed" if passed else "failed", summary[:_MAX_SUMMARY], run["id"])
 
 
 def _commit_status(status: Any) -> Check:

@@ -51,6 +51,7 @@ class _FixedToken:
 
     def __init__(self, token: str | None) -> None:
         self._token = token
+        self.is_app = (token or "").startswith("ghs_")  # an installation's, such as a workflow's
 
     async def token(self) -> str | None:
         return self._token
@@ -77,6 +78,7 @@ class _App:
     """The App itself, which may only ask about itself and mint tokens."""
 
     name = "the GitHub App"
+    is_app = True
     renewal = "check GITHUB_APP_ID, GITHUB_APP_PRIVATE_KEY and this machine's clock"
 
     def __init__(self, app_id: str, private_key: str) -> None:
@@ -103,6 +105,7 @@ class _Installation:
     """The App on one repository, with tokens limited to that repository."""
 
     name = _App.name
+    is_app = True
     renewal = "it may have been suspended or uninstalled; check its installation"
 
     def __init__(

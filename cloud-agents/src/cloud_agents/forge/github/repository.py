@@ -8,13 +8,15 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from cloud_agents.forge.github import responses
+from cloud_agents.forge.github import images, responses
 from cloud_agents.forge.github.api import GitHubApi, RequestRejected, ResourceNotFound
 from cloud_agents.forge.github.checks import CheckReader
+from cloud_agents.forge.github.commits import CommitWriter
 from cloud_agents.forge.github.credentials import TokenCache, credentials_for
 from cloud_agents.forge.github.merging import Merger
 from cloud_agents.forge.github.responses import AuthorTrust
 from cloud_agents.forge.github.rules import read_branch_rules
+from cloud_agents.forge.github.threads import ReviewThreads
 from cloud_agents.forge.github.transport import accepts_push, download_snapshot
 from cloud_agents.forge.markers import comment_marker, draft_title
 from cloud_agents.forge.protocol import (
@@ -29,6 +31,7 @@ from cloud_agents.forge.records import (
     Check,
     Comment,
     Comparison,
+    Image,
     InlineComment,
     Issue,
     Listing,
@@ -37,7 +40,9 @@ from cloud_agents.forge.records import (
     Remote,
     RepoPermissions,
     Review,
+    ReviewThread,
     Snapshot,
+    TreeEntry,
 )
 from cloud_agents.settings.groups import ForgeSettings
 
@@ -101,10 +106,13 @@ class GitHubRepository:
         self._branch_pulls = _BranchPulls(api, self.name)
         self._checks = CheckReader(api, self.name)
         self._merger = Merger(api, self.name)
+        self._threads = ReviewThreads(api, self.name, self._trust)
+        self._commits = CommitWriter(api, self.name)
 
     async def remote(self) -> Remote:
         token = await self._api.credentials.token()
-        return Remote(self._metadata["clone_url"], self._metadata["default_branch"], token)
+        url, branch = self._metadata["clone_url"], self._metadata["default_branch"]
+        return Remote(url, branch, token, self._api.retry_seconds)
 
     async def access(self, account: str | None) -> RepoPermissions:
         remote = await self.remote()
@@ -126,15 +134,33 @@ class GitHubRepository:
             raise NotFound(f"{self.name}#{number} has moved to {response['html_url']}")
         return responses.issue(response)
 
+    async def images(self, issue: Issue) -> list[Image]:
+        if not images.MENTION.search(issue.body):
+            return []
+        path = f"{self._path}/issues/{issue.number}"
+        rendered = await self._api.get_rendered(path, needs=_READ_ISSUES)
+        return await images.images_in(rendered.get("body_html") or "", issue.url)
+
     async def comments(self, number: int) -> list[Comment]:
-        return await self._comments(f"{self._path}/issues/{number}/comments", _READ_ISSUES)
-
-    async def review_comments(self, number: int) -> list[Comment]:
-        return await self._comments(f"{self._path}/pulls/{number}/comments", _READ_PULLS)
-
-    async def _comments(self, path: str, needs: str) -> list[Comment]:
-        posts = await self._api.pages(path, needs=needs)
+        posts = await self._api.pages(f"{self._path}/issues/{number}/comments", needs=_READ_ISSUES)
         return [responses.comment(post, await self._trust.trusts(post)) for post in posts]
+
+    async def review_threads(self, number: int) -> list[ReviewThread]:
+        return await self._threads.read(number)
+
+    async def reply_once(self, number: int, thread: int, body: str, *, key: str) -> None:
+        await self._threads.reply_once(number, thread, _truncate_body(body), key)
+
+    async def signs_commits(self) -> bool:
+        return self._api.credentials.is_app
+
+    async def create_commit(
+        self, *, message: str, parents: Sequence[str], entries: Sequence[TreeEntry], tree: str
+    ) -> str:
+        return await self._commits.create(message, parents, entries, tree)
+
+    async def advance_branch(self, branch: str, commit: str, *, is_new: bool) -> None:
+        await self._commits.advance(branch, commit, is_new=is_new)
 
     async def comment_once(self, number: int, body: str, *, key: str) -> None:
         path, marker = f"{self._path}/issues/{number}/comments", comment_marker(key)
@@ -180,6 +206,9 @@ class GitHubRepository:
 
     async def checks(self, sha: str) -> list[Check]:
         return await self._checks.read(sha)
+
+    async def failure_log(self, check: Check) -> str:
+        return await self._checks.failure_log(check)
 
     @property
     def sees_all_checks(self) -> bool:

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from cloud_agents.forge.github.api import GitHubApi, RequestRejected
+from cloud_agents.forge.markers import is_signed_for_app, marked_key
 from cloud_agents.forge.records import (
     ChangedFile,
     Comment,
@@ -15,6 +16,7 @@ from cloud_agents.forge.records import (
     MergeState,
     PullRequest,
     Review,
+    ReviewThread,
 )
 
 _FILE_STATUS: dict[str, Literal["added", "modified", "removed", "renamed"]] = {
@@ -77,9 +79,22 @@ def pull_request(response: Any) -> PullRequest:
 
 
 def comment(response: Any, trusted: bool) -> Comment:
-    line = response.get("line") or response.get("original_line")
-    return Comment(
-        author(response), response.get("body") or "", trusted, response.get("path"), line
+    body = response.get("body") or ""
+    return Comment(author(response), body, trusted, marked_key(body) if trusted else None)
+
+
+def review_thread(first: Any, comments: Sequence[Comment], *, resolved: bool) -> ReviewThread:
+    outdated = not first.get("line") and first.get("subject_type") != "file"
+    when = "original_" if outdated else ""
+    return ReviewThread(
+        id=first.get("in_reply_to_id") or first["id"],
+        path=first["path"],
+        start_line=first.get(f"{when}start_line"),
+        line=None if first.get("subject_type") == "file" else first.get(f"{when}line"),
+        code=first["diff_hunk"],
+        outdated=outdated,
+        resolved=resolved,
+        comments=comments,
     )
 
 
@@ -111,7 +126,8 @@ def comparison(response: Any) -> Comparison:
     for each in response["commits"]:
         commit = each["commit"]
         author, committer = ((commit[role] or {}).get("email") for role in ("author", "committer"))
-        commits.append(Commit(each["sha"], commit["message"], rewritten=author != committer))
+        rewritten = author != committer and not is_signed_for_app(author or "", committer or "")
+        commits.append(Commit(each["sha"], commit["message"], rewritten))
     return Comparison(response["base_commit"]["sha"], response["merge_base_commit"]["sha"], commits)
 
 

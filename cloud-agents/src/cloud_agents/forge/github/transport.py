@@ -1,4 +1,4 @@
-"""Blocking HTTP calls to GitHub, run off the event loop: API requests, archives and git."""
+"""Blocking HTTP calls to GitHub, run off the event loop: API requests, downloads and git."""
 
 import asyncio
 import gzip
@@ -21,6 +21,7 @@ from github.Requester import Requester
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.forge.records import Remote, Snapshot
 
+JSON, HTML = "application/vnd.github+json", "application/vnd.github.html+json"
 TIMEOUT_SECONDS = 30
 # A file that does not fit is skipped in favour of later, smaller ones, up to this read limit.
 _READ_FACTOR = 4
@@ -74,12 +75,18 @@ class ApiConnection:
         self.graphql_url = self._client.requester.graphql_url
 
     async def send(
-        self, method: str, path: str, token: str | None, query: Mapping[str, Any], body: object
+        self,
+        method: str,
+        path: str,
+        token: str | None,
+        query: Mapping[str, Any],
+        body: object,
+        accept: str,
     ) -> ApiResponse:
         def exchange() -> ApiResponse:
             self._bearer.current = token
             status, headers, text = self._client.requester.requestJson(
-                method, path, dict(query), {"Accept": "application/vnd.github+json"}, body
+                method, path, dict(query), {"Accept": accept}, body
             )
             is_json = text and "json" in headers.get("content-type", "")
             return ApiResponse(status, headers, json.loads(text) if is_json else None)
@@ -126,6 +133,28 @@ def _unpack(url: str, max_bytes: int, cancelled: threading.Event) -> Snapshot:
         except _StopReading:
             complete = False
     return Snapshot(files, complete)
+
+
+async def download(url: str, max_bytes: int) -> tuple[str, bytes] | None:
+    """The media type and the first bytes at a signed URL, with no token and no redirect."""
+
+    def read() -> tuple[str, bytes] | None:
+        with requests.get(
+            url,
+            auth=Requester.noopAuth,
+            stream=True,
+            allow_redirects=False,
+            timeout=TIMEOUT_SECONDS,
+        ) as response:
+            if response.status_code != 200:
+                return None
+            media_type = response.headers.get("Content-Type", "").partition(";")[0].strip()
+            return media_type, response.raw.read(max_bytes, decode_content=True)
+
+    try:
+        return await _in_thread(read)
+    except _DOWNLOAD_ERRORS:
+        return None
 
 
 async def accepts_push(remote: Remote) -> bool:

@@ -17,6 +17,7 @@ from cloud_agents.forge.records import (
     Check,
     Comment,
     Comparison,
+    Image,
     InlineComment,
     Issue,
     Listing,
@@ -25,10 +26,13 @@ from cloud_agents.forge.records import (
     Remote,
     RepoPermissions,
     Review,
+    ReviewThread,
     Snapshot,
+    TreeEntry,
 )
 from cloud_agents.settings.groups import ForgeSettings
 
+_CONTEXT_LINES = 3
 _CLOSES = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d{1,10})\b", re.IGNORECASE)
 
 
@@ -119,6 +123,9 @@ class LocalRepository:
         url = f"local://{self.name}/issues/{item.number}"
         return Issue(item.number, item.title, item.body, item.open, url)
 
+    async def images(self, issue: Issue) -> list[Image]:
+        return []
+
     async def comments(self, number: int) -> list[Comment]:
         return list(map(_as_comment, (await self._store.get(number)).comments))
 
@@ -160,6 +167,20 @@ class LocalRepository:
         """Plain git runs none."""
         return []
 
+    async def failure_log(self, check: Check) -> str:
+        return ""
+
+    async def signs_commits(self) -> bool:
+        return False
+
+    async def create_commit(
+        self, *, message: str, parents: Sequence[str], entries: Sequence[TreeEntry], tree: str
+    ) -> str:
+        raise ForgeError("a local repository signs no commits")
+
+    async def advance_branch(self, branch: str, commit: str, *, is_new: bool) -> None:
+        raise ForgeError("a local repository's branches are moved by a push")
+
     async def branch_rules(self, branch: str) -> BranchRules:
         return BranchRules()
 
@@ -173,21 +194,57 @@ class LocalRepository:
         reviews = pull_of(await self._store.get(number)).reviews
         return [self._as_review(number, review) for review in reviews]
 
-    async def review_comments(self, number: int) -> list[Comment]:
-        reviews = pull_of(await self._store.get(number)).reviews
-        return [_as_comment(comment) for review in reviews for comment in review.comments]
+    async def review_threads(self, number: int) -> list[ReviewThread]:
+        """A thread's id is its place among the inline comments, which are never removed."""
+        head = (await self.pull_request(number)).head_sha
+        threads: list[ReviewThread] = []
+        stored = pull_of(await self._store.get(number))
+        for review in stored.reviews:
+            for comment in review.comments:
+                replies = [reply for reply in stored.replies if reply.thread == len(threads) + 1]
+                path, last = comment.path or "", comment.line or 0
+                then, now = [await self._lines(sha, path) for sha in (review.commit, head)]
+                shown = slice(max((comment.start_line or last) - _CONTEXT_LINES - 1, 0), last)
+                thread = ReviewThread(
+                    id=len(threads) + 1,
+                    path=path,
+                    start_line=comment.start_line,
+                    line=comment.line,
+                    code="\n".join(f" {line}" for line in then[shown]),
+                    outdated=then[shown] != now[shown],
+                    resolved=False,
+                    comments=list(map(_as_comment, [comment, *replies])),
+                )
+                threads.append(thread)
+        return threads
+
+    async def _lines(self, sha: str, path: str) -> list[str]:
+        with suppress(ForgeError, GitError):  # a commit that was rebased away may be gone
+            return (await self.read_file(sha, path) or b"").decode(errors="replace").splitlines()
+        return []
+
+    async def reply_once(self, number: int, thread: int, body: str, *, key: str) -> None:
+        def add(item: StoredItem) -> None:
+            replies = pull_of(item).replies
+            if all((reply.thread, reply.key) != (thread, key) for reply in replies):
+                replies.append(StoredComment(body=body, key=key, thread=thread))
+
+        await self._store.change(number, add)
 
     async def post_review(
         self, pull: PullRequest, *, approve: bool, body: str, comments: Sequence[InlineComment]
     ) -> Review:
         stored = [
-            StoredComment(body=each.body, path=each.path, line=each.line) for each in comments
+            StoredComment(
+                body=each.body, path=each.path, line=each.line, start_line=each.start_line
+            )
+            for each in comments
         ]
         review = StoredReview(approve=approve, commit=pull.head_sha, body=body, comments=stored)
 
         def add(item: StoredItem) -> None:
             reviews = pull_of(item).reviews
-            if [each.model_dump() for each in reviews[-1:]] != [review.model_dump()]:
+            if [_as_posted(each) for each in reviews[-1:]] != [_as_posted(review)]:
                 reviews.append(review)
 
         await self._store.change(pull.number, add)
@@ -228,4 +285,9 @@ class LocalRepository:
 
 
 def _as_comment(comment: StoredComment) -> Comment:
-    return Comment(ACCOUNT, comment.body, True, comment.path, comment.line)
+    return Comment(ACCOUNT, comment.body, True, comment.key)
+
+
+def _as_posted(review: StoredReview) -> object:
+    """Version 0.1 stored no `start_line`."""
+    return review.model_dump(exclude={"comments": {"__all__": {"start_line"}}})

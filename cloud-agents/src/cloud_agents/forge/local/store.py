@@ -30,6 +30,9 @@ class StoredComment(_Stored):
     key: str | None = None
     path: str | None = None
     line: int | None = None
+    start_line: int | None = None
+    thread: int | None = None
+    """For a reply, the inline comment's place among those of all reviews, from 1."""
 
 
 class StoredReview(_Stored):
@@ -54,6 +57,7 @@ class StoredPull(_Stored):
     base_sha: str
     draft: bool = False
     reviews: list[StoredReview] = []
+    replies: list[StoredComment] = []
     squashes: list[Squash] = []
     """Recorded before the base moves to one, so that a crash between the two hides no merge."""
     merged: Squash | None = None

@@ -4,16 +4,18 @@ import asyncio
 import re
 from pathlib import PurePosixPath
 
-from cloud_agents.agents.coder.attempt import CodingSession, SubmissionRejected, no_change_error
+from cloud_agents.agents.coder.attempt import CodingSession
+from cloud_agents.agents.coder.edits import visible_text
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.agents.coder.prompt import load_prompt
+from cloud_agents.agents.coder.replies import NoChange
+from cloud_agents.agents.coder.submissions import SubmissionRejected
 from cloud_agents.agents.coder.text_mode.likely_code import SOURCE_SUFFIXES, likely_code
 from cloud_agents.agents.coder.text_mode.replies import read_edits
-from cloud_agents.agents.coder.tools import visible_text
 from cloud_agents.agents.coder.verify import VerifiedChange
 from cloud_agents.checkout.clone import REGULAR_MODES
 from cloud_agents.errors import AgentError
-from cloud_agents.llm.model import BudgetSpent, ToolError
+from cloud_agents.llm.model import ToolError
 from cloud_agents.text import clip
 
 _SOURCE_BYTES = 300_000
@@ -23,28 +25,27 @@ _FAILURE_LINE = re.compile(r"^(?:E |> |\s*(?:\w*Error\b|not ok )).*", re.MULTILI
 _MIN_CHARS_FOR_FORMATS = 8000
 
 
-async def propose_in_text(session: CodingSession) -> VerifiedChange:
+async def propose_in_text(session: CodingSession, rejection: str) -> VerifiedChange:
     task, submissions = session.task, session.submissions
-    sources = await _sources(task)
+    sources = await _sources(
+        task, await session.checkout.snapshot() if session.state.patch else task.start
+    )
     base_runs = [suite.base for suite in task.testbed.suites if suite.base]
     output = "\n".join(run.output for run in base_runs if run.exit_code != 0)
     clues = f"{task.request.problem}\n{output}"
     code = {path: text for path, text in sources.items() if not task.testbed.is_test(path)}
-    room, reply, feedback = task.services.settings.text_mode_code_chars, "", ""
+    room, reply, feedback = task.services.settings.text_mode_code_chars, "", clip(rejection, 400)
 
     for tries_left in reversed(range(task.services.settings.max_gate_tries)):
         current = {path: sources[path] for path in code}
         if not (excerpts := await asyncio.to_thread(likely_code, current, clues, room)):
             raise AgentError("found no source code that fits in TEXT_MODE_CODE_CHARS: raise it")
-        try:
-            reply = await _ask(task, excerpts, f"{feedback}\n{_failure(output, room // 6)}")
-        except BudgetSpent as spent:
-            return await submissions.submit_unfinished(spent)
+        reply = await _ask(task, excerpts, f"{feedback}\n{_failure(output, room // 6)}")
         try:
             sources |= await _apply(session, reply, sources, list(excerpts))
             change = await submissions.submit("", "", last=not tries_left)
-        except SubmissionRejected as rejection:
-            feedback, output = "" if rejection.output else rejection.reason, rejection.output
+        except SubmissionRejected as rejected:
+            feedback, output = "" if rejected.output else rejected.reason, rejected.output
         except ToolError as error:
             feedback = clip(str(error), 400)
         else:
@@ -54,15 +55,16 @@ async def propose_in_text(session: CodingSession) -> VerifiedChange:
                 return change
             if evidence.fail_to_pass:
                 return change
+            session.state.submission = None
             feedback, output = "", evidence.failure_output
     if not await submissions.has_edits():
-        raise no_change_error(reply)
+        raise NoChange(reply)
     return await submissions.submit("", "", last=True)
 
 
-async def _sources(task: PreparedTask) -> dict[str, str]:
+async def _sources(task: PreparedTask, tree: str) -> dict[str, str]:
     clone = task.clone
-    files, paths, room = await clone.files(task.start), [], _SOURCES_BYTES
+    files, paths, room = await clone.files(tree), [], _SOURCES_BYTES
     for path, entry in files.items():
         fits = entry.mode in REGULAR_MODES and entry.size <= min(room, _SOURCE_BYTES)
         if fits and path.endswith(SOURCE_SUFFIXES) and path.isprintable():
@@ -105,7 +107,7 @@ async def _apply(
     if unseen := [path for path in edited if path in tracked and path not in sources]:
         raise ToolError(f"Leave {unseen[0]} as it is.")
     for path, text in edited.items():
-        await session.tools.write_file(path, text)
+        await session.files.replace(path, text)
     return edited
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from markdown_it import MarkdownIt
 
+from cloud_agents.agents.coder.edits import replace_text
 from cloud_agents.agents.coder.text_mode.functions import (
     Function,
     functions_in,
@@ -16,7 +17,6 @@ from cloud_agents.agents.coder.text_mode.functions import (
     parse_python,
 )
 from cloud_agents.agents.coder.text_mode.likely_code import SOURCE_SUFFIXES
-from cloud_agents.agents.coder.tools import replace_once
 
 _SEARCH = re.compile(
     r"^<{5,9} SEARCH *\n(.*?)^={5,9} *\n(.*?)^>{5,9} REPLACE *$", re.MULTILINE | re.DOTALL
@@ -37,7 +37,7 @@ def read_edits(reply: str, sources: Mapping[str, str], shown: Sequence[str]) -> 
         path = named or next((path for path in shown if block[1] in texts[path]), shown[0])
         if block[1] or path in texts:
             old = texts.get(path, "").encode()
-            texts[path] = replace_once(old, block[1][:-1], block[2][:-1]).decode()
+            texts[path] = replace_text(old, block[1][:-1], block[2][:-1]).decode()
         else:
             texts[path] = block[2]
     for named, code in _code_blocks(_SEARCH.sub("", reply), bare=not done):

@@ -4,6 +4,7 @@ import asyncio
 
 from cloud_agents.checkout.changes import MAX_BYTES, FileChange, changed_paths, read_changes
 from cloud_agents.checkout.clone import Clone, Files
+from cloud_agents.errors import AgentError
 from cloud_agents.redact import Redactor
 from cloud_agents.settings.groups import CoderSettings
 from cloud_agents.text import named
@@ -11,6 +12,10 @@ from cloud_agents.text import named
 MAX_FILES = 500
 
 _WORKFLOWS = ".github/workflows/"
+
+
+class ChangeRefused(AgentError):
+    """The model insists on a change that may not be pushed."""
 
 
 async def policy_violation(

@@ -145,6 +145,16 @@ def is_malformed(path: str, data: bytes | None) -> bool:
     return bool(source and source.language not in ("c", "cpp") and source.root.has_error)
 
 
+def first_error_line(path: str, data: bytes) -> int | None:
+    """Where a file stops parsing, counted from 1."""
+    if not (is_malformed(path, data) and (source := parse(path, data))):
+        return None
+    node = source.root
+    while broken := next((child for child in node.children if child.has_error), None):
+        node = broken
+    return node.start_point[0] + 1
+
+
 def comment_mark(path: str, data: bytes | None = None) -> str | None:
     """What starts a line comment. None if the file is not source code."""
     if mark := _COMMENTS.get(PurePosixPath(path).suffix.lower()):

@@ -21,6 +21,7 @@ from cloud_agents.agents.coder.verify.runs import (
     outcomes,
 )
 from cloud_agents.checkout.changes import FileChange, changed_paths
+from cloud_agents.checkout.linting import LintResult
 from cloud_agents.checkout.recipe import is_inside
 from cloud_agents.checkout.reports import TestRun, error_excerpt
 from cloud_agents.checkout.search import Suite
@@ -44,6 +45,7 @@ class VerifiedChange:
     evidence: Evidence
     unfinished: str | None = None
     """Why the model's work may be incomplete."""
+    lint: LintResult | None = None
 
     @property
     def draft_reasons(self) -> list[DraftReason]:
@@ -61,6 +63,10 @@ class Verifier:
         # A revision answers for the tests that the pull request has already.
         revises = task.start != task.base and not task.pushed
         self._pushed = [regressions.EarlierTree(task.start, was_submitted=True)] * revises
+
+    @property
+    def failing_trees(self) -> list[regressions.EarlierTree]:
+        return list(self._earlier.values())[-_EARLIER_TREES:]
 
     def saw_failure(self, tree: str, *, was_submitted: bool = False) -> None:
         """The model saw tests fail on this tree, and must not drop them later."""
@@ -90,7 +96,7 @@ class Verifier:
         """Verify the branch's tip, and keep the wording of the commit that was pushed."""
         self._task.context.progress("The work is already pushed: measuring the branch again")
         tree = self._task.branch.commits[0].tree
-        unfinished = UNFINISHED if pushed.trailer and pushed.trailer.unfinished else None
+        unfinished = UNFINISHED if pushed.is_unfinished else None
         evidence = await self.verify(tree)
         return VerifiedChange(tree, pushed.title, pushed.description, evidence, unfinished)
 
@@ -161,7 +167,7 @@ class Verifier:
         issue = self._task.request.problem
         dropped = [
             test
-            for earlier in [*self._pushed, *list(self._earlier.values())[-_EARLIER_TREES:]]
+            for earlier in [*self._pushed, *self.failing_trees]
             for test in await regressions.dropped_tests(runs, change, after, earlier, issue)
             if test not in old.failing
         ]

@@ -1,0 +1,34 @@
+"""The images in an issue.
+
+Only the rendered body has links that work for a private repository. In it, GitHub also replaces
+each link to another host with one to its own proxy, so an issue cannot choose what we connect to.
+"""
+
+import html
+import re
+from urllib.parse import urlsplit
+
+from cloud_agents.forge.github.transport import download
+from cloud_agents.forge.records import Image
+
+MENTION = re.compile(r"!\[|<img\b", re.IGNORECASE)
+
+_MAX_IMAGES, _MAX_BYTES = 4, 3 << 20
+_MEDIA_TYPES = ("image/png", "image/jpeg", "image/webp")
+_SOURCE = re.compile(r'<img\b[^<>]*?\ssrc="([^"]+)"')
+
+
+async def images_in(body_html: str, issue_url: str) -> list[Image]:
+    urls = dict.fromkeys(map(html.unescape, _SOURCE.findall(body_html)))
+    images = []
+    for url in [url for url in urls if _is_served_by_forge(url, issue_url)][: 2 * _MAX_IMAGES]:
+        media_type, data = await download(url, _MAX_BYTES + 1) or ("", b"")
+        if media_type in _MEDIA_TYPES and 0 < len(data) <= _MAX_BYTES:
+            images.append(Image(media_type, data))
+    return images[:_MAX_IMAGES]
+
+
+def _is_served_by_forge(url: str, issue_url: str) -> bool:
+    site = urlsplit(issue_url)
+    own = re.escape(f"{site.scheme}://{site.netloc}")
+    return bool(re.match(rf"({own}|https://[\w-]+\.githubusercontent\.com)/", url))
