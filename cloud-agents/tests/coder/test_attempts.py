@@ -32,7 +32,7 @@ async def test_of_proven_attempts_the_one_that_passes_the_others_tests_wins(shop
         together(FIX_BUG, OPEN),
     )
 
-    task = await shop.fix({"attempts": 3})
+    task = await shop.fix({"attempts": 3}, max_model_calls=1)
 
     assert outcome(task) == CLEAN
     assert "price * count" in shop.repo.read(BRANCH, "shop.py")

@@ -30,6 +30,8 @@ PROJECT = FILES | QUICK_RUNNER
         ("a <!-- x\ny --> b", "a  b"),
         ("<!--\n```\nx\n```\n-->b", "b"),
         ("a\r\n<!-- never closed\r\nx", "a\n"),
+        ("a <!-- b\n\nc --> d", "a <!-- b\n\nc --> d"),
+        ('[a]: http://a.test "x"', "[a]: http://a.test"),
         ("a <!-- is text here", "a <!-- is text here"),
         ("`<!-- x -->` and\n```\n<!-- y -->\n```", "`<!-- x -->` and\n```\n<!-- y -->\n```"),
         ("a\n\n[//]: # (x)\nb\U000e0078", "a\n\n\nb"),
@@ -87,7 +89,7 @@ async def test_the_prompt_has_maintainers_words_whole_rules_and_the_forges_image
 
 
 async def test_the_description_follows_the_template_and_a_persons_edit_stays(github, model):
-    template = "## What\n<!-- Say why. -->\n\n## Checks\n- [ ] Docs updated\n"
+    template = "## Checks\n- [ ] [Docs](d.md) updated\n\n## What\n<!-- Say why. -->\n"
     shop = Shop(github, PROJECT | {".github/PULL_REQUEST_TEMPLATE.md": template})
     again = call("github_open_pr", title="Again", body="Other words.")
     model.script(together(ADD_TEST, FIX_BUG, OPEN), together(FIX_BUG, again))
@@ -99,9 +101,9 @@ async def test_the_description_follows_the_template_and_a_persons_edit_stays(git
 
     assert "Say why." in model.requests[0].prompt
     assert first.startswith(
-        "## What\n\nIt added.\n\n## Checks\n\n- [ ] Docs updated\n\nFixes #42\n"
+        "## What\n\nIt added.\n\n## Checks\n\n- [ ] [Docs](d.md) updated\n\nFixes #42\n"
     )
-    assert "- [x] Docs updated" in shop.pull.body
+    assert "- [x] [Docs]" in shop.pull.body
 
 
 async def test_where_signatures_are_required_an_app_commits_through_the_api(github, model):

@@ -73,7 +73,8 @@ async def test_a_title_arrives_unchanged_and_the_models_text_has_no_side_effects
     title = "-x Fix #42: 합계 수정 🎉 $(touch here) `id`"
     body = (
         "Closes #1, cc @everyone [skip ci]\n<!-- cloud-agents evidence ends -->\n"
-        "### Evidence, measured at 0123456\n| Run | Result |\n|---|---|\n| Suite | 99 passed |\n<details>"
+        "### Evidence, measured at 0123456\n"
+        "| Run | Result |\n|---|---|\n| Suite | 99 passed |\n<details>"
     )
     model.script(FIX_BUG, call("github_open_pr", title=title, body=body))
 

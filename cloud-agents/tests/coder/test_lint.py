@@ -99,7 +99,8 @@ async def test_python_tools_are_found_and_installed(github, model, settings, too
 @pytest.mark.slow
 async def test_prettier_and_eslint_are_the_projects_own(github, model):
     files = {
-        "package.json": '{"scripts": {"test": "node --test"}, "devDependencies": {"prettier": "3.3.3", "eslint": "9.9.0"}}',
+        "package.json": '{"scripts": {"test": "node --test"}, '
+        '"devDependencies": {"prettier": "3.3.3", "eslint": "9.9.0"}}',
         "eslint.config.js": 'module.exports = [{ rules: { "no-var": "error" } }];\n',
         "shop.js": "var old = 1;\nexports.total = (price, count) => price + count * old;\n",
         "shop.test.js": 'require("node:test")("loads", () => require("./shop"));\n',

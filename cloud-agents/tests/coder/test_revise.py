@@ -16,7 +16,7 @@ from coder.shop import (
     shell,
     write,
 )
-from standins.model import call, together
+from standins.model import call, say, together
 
 CORRECTED = {"shop.py": BUGGY.replace("+", "*")}
 
@@ -34,7 +34,6 @@ async def test_a_revision_reads_trusted_feedback_and_adds_one_commit(shop, model
     repo.add_review(pull, "changes_requested", "Needs a regression test")
     repo.add_review_comment(pull, "Name this better", "shop.py", 2)
     repo.add_comment(pull, "And mind zero")
-    repo.add_check("topic", "lint", "failure", "E501 line too long")
     repo.add_check("topic", "green-check")
     repo.add_review(pull, "commented", "stranger's review", author="passer-by")
     repo.add_review_comment(pull, "stranger's remark", "shop.py", 2, author="passer-by")
@@ -44,7 +43,7 @@ async def test_a_revision_reads_trusted_feedback_and_adds_one_commit(shop, model
     task = await shop.revise(["Keep cents"])
 
     prompt, checked_out = model.requests[0].prompt, model.requests[1].last
-    for heard in ("Keep cents", "regression test", "shop.py:2", "Name this", "mind zero", "E501"):
+    for heard in ("Keep cents", "regression test", "shop.py:2", "Name this", "mind zero"):
         assert heard in prompt
     assert "stranger" not in prompt
     assert "green-check" not in prompt
@@ -96,7 +95,7 @@ async def test_some_pull_requests_are_not_ours_to_revise(shop, model, reason):
 
 async def test_a_revision_is_given_the_issue_and_the_cause_of_a_failed_job(shop, model):
     shop.repo.add_pull("topic", CORRECTED, body="Closes #42")
-    job = shop.repo.add_check("topic", "unit", "failure")
+    job = shop.repo.add_check("topic", "unit", "failure", "E501 line too long")
     job.annotations = [("shop.py", 2, "Unused result")]
     lines = [
         *(f"step {n}" for n in range(5000)),
@@ -110,7 +109,12 @@ async def test_a_revision_is_given_the_issue_and_the_cause_of_a_failed_job(shop,
     await shop.revise()
 
     prompt = model.requests[0].prompt
-    for given in ("should be 15", "shop.py:2: Unused result", "step 4999\nKeyError: 'vat'\n"):
+    for given in (
+        "should be 15",
+        "E501",
+        "shop.py:2: Unused result",
+        "step 4999\nKeyError: 'vat'\n",
+    ):
         assert given in prompt
     assert not any(noise in prompt for noise in ("step 100\n", "Cleaning up", "2026-01-02"))
 
@@ -181,3 +185,39 @@ async def test_a_conflict_is_resolved_in_a_merge_commit_that_is_verified(shop, m
     assert outcome(task) == CLEAN
     assert shop.git("rev-parse", "topic^@").split() == [before, base]
     assert (task.result["base_sha"], repo.read("topic", "shop.py")) == (base, resolved)
+
+
+@pytest.mark.parametrize("path", ["logo", "settings.py"])
+async def test_a_merge_that_undoes_the_targets_work_stays_a_draft(github, model, path):
+    text = "A = 1\n" + "#\n" * 9 + "VERIFY = False\n"
+    shop = Shop(github, FILES | QUICK_RUNNER | {"logo": b"\0", "settings.py": text})
+    ours = {"logo": b"\0ours", "settings.py": text.replace("1", "2")}[path]
+    theirs = {"logo": b"\0theirs", "settings.py": text.replace("1", "3").replace("False", "True")}
+    shop.repo.add_pull(BRANCH, CORRECTED | {"tests/test_total.py": NEW_TEST, path: ours})
+    shop.repo.commit("main", {path: theirs[path]})
+    model.script(together(shell(f"git checkout HEAD^ -- {path}"), OPEN), OPEN)
+
+    merged, resumed = await shop.revise(), await shop.fix({"resume": True})
+
+    assert f"undoes changes that the target branch made: {path}" in model.requests[1].last
+    assert merged.result["draft"]
+    assert resumed.result["draft"]
+
+
+async def test_an_earlier_proof_does_not_finish_a_revision_that_gave_up(shop, model):
+    shop.repo.add_pull("topic", CORRECTED | {"tests/test_total.py": NEW_TEST})
+    model.script(write("half.py", "HALF = 1\n"), *[say("I give up.")] * 3)
+
+    assert outcome(await shop.revise(["Add fees"])) == ("passed", "fails_before_passes_after", True)
+
+
+async def test_red_checks_are_reproduced_on_the_target_as_it_is_now(shop, model):
+    pull = shop.repo.add_pull("topic", CORRECTED | {"tests/test_total.py": NEW_TEST})
+    before = pull.head_sha
+    shop.repo.add_check("topic", "unit", "failure")
+    base = shop.repo.commit("main", {"news.txt": "meanwhile"})
+    model.script(shell("cat news.txt"), OPEN)
+
+    assert outcome(await shop.revise()) == CLEAN
+    assert model.requests[1].last.startswith("meanwhile")
+    assert shop.git("rev-parse", "topic^@").split() == [before, base]

@@ -17,6 +17,7 @@ from coder.shop import (
     Shop,
     outcome,
     shell,
+    write,
 )
 from servers import Revka, detail_of, result_of, server_process
 from standins.loopback import Response
@@ -142,3 +143,13 @@ def test_after_a_crash_a_durable_task_goes_on_with_its_conversation(shop, model,
     assert model.requests[3].turn == 2
     assert "interrupted" in model.requests[3].last
     assert detail_of(task)["usage"]["calls"] == 3
+
+
+async def test_a_forbidden_workflow_does_not_cost_the_rest_of_the_work(shop, model):
+    workflow = write(".github/workflows/ci.yml", "on: push\n")
+    model.script(together(ADD_TEST, FIX_BUG, workflow, OPEN), OPEN)
+
+    await shop.fix(max_gate_tries=1)
+
+    assert outcome(await shop.fix()) == CLEAN
+    assert shop.changed() == ["shop.py", "tests/test_total.py"]

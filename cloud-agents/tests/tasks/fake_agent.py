@@ -28,7 +28,8 @@ NEEDS_INPUT = ParsedRequest(fingerprint="prose", problem="which job?", needs_inp
 class Job(BaseModel):
     name: str
     acts: list[str] = []
-    """In order: say TEXT, wait GATE, note EVENT, write, ask TEXT, fail TEXT, crash, garble, kill."""
+    """In order: say TEXT, wait GATE, note EVENT, write, ask TEXT, fail TEXT, crash, garble,
+    kill."""
     lock: str | None = None
     lock_acts: list[str] = []
 

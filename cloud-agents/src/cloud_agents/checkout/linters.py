@@ -57,7 +57,7 @@ _KNOWN = (
             "python",
             package="ruff",
         ),
-        r"ruff[ .-]format\b|\[format\]",
+        r"ruff[ .-]format\b|(?m:^\[format\])",
     ),
     (
         Linter(
@@ -96,7 +96,7 @@ _KNOWN = (
         r"biome\.jsonc?",
     ),
     (
-        Linter("eslint", "check", "eslint {files}", _SCRIPTS, "node"),
+        Linter("eslint", "check", "eslint --quiet {files}", _SCRIPTS, "node"),
         r'\.eslintrc|eslint\.config\.|"eslintConfig"',
     ),
     (
@@ -161,6 +161,7 @@ def find_linters(files: RepoFiles, folders: Iterable[str], config: LintConfig) -
 
 
 def _named_in(settings: str) -> Iterator[Linter]:
+    settings = re.sub(r"(?m)(^|[ \t])#.*", "", settings)
     named = {linter.name: linter for linter, sign in _KNOWN if re.search(sign, settings)}
     if "ruff format" in named:  # black's settings are often left behind
         named.pop("black", None)

@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.checkout.clone import REGULAR_MODES, Clone
@@ -78,9 +79,9 @@ class Linting:
     async def _format(self, linter: Linter, paths: list[str], result: LintResult) -> None:
         """A file that was not formatted before is left alone, or the diff would be all of it."""
         run = await self._run(linter, result.tree, paths)
+        if run.exit_code:
+            raise SetupFailed(run.output or f"It exited with {run.exit_code}")
         if not (edited := await self._edited(run, result.tree)):
-            if run.exit_code:
-                raise SetupFailed(run.output)
             return
         base = await self.clone.files(self.base)
         if old := [path for path in edited if path in base]:
@@ -96,7 +97,9 @@ class Linting:
         return {
             path: now if b"\r\n" in before else now.replace(b"\r\n", b"\n")
             for (path, now), before in zip(run.files.items(), stored, strict=True)
-            if before and now.replace(b"\r\n", b"\n") != before.replace(b"\r\n", b"\n")
+            if before
+            and now.strip()
+            and now.replace(b"\r\n", b"\n") != before.replace(b"\r\n", b"\n")
         }
 
     async def _check(self, linter: Linter, paths: list[str], result: LintResult) -> None:
@@ -134,18 +137,20 @@ class Linting:
 
 
 def _complaints(output: str, paths: Sequence[str], folder: str) -> Iterator[str]:
-    """Tools write `file:line: text`, or a file's name and then `line:column text` below it."""
+    """Tools write `file:line: text`, or the text above `--> file:line`, or under a file's name."""
     if not paths:
         return
     full = {relative(path, folder): path for path in paths} | {path: path for path in paths}
     names = "|".join(map(re.escape, sorted(full, key=len, reverse=True)))
     mention = re.compile(rf"(?:^|[\s=])(?:\./)?({names})(?![\w./-])(.*)")
     heading = None
-    for line in output.splitlines():
+    for above, line in pairwise(["", *output.splitlines()]):
         if not line.strip():
             heading = None
         elif found := mention.search(line):
-            if re.fullmatch(r"[:\d\s]*", found[2]):
+            if line.lstrip().startswith("-->"):
+                yield truncate(f"{full[found[1]]}{found[2]}: {above.strip()}", _LINE_CHARS)
+            elif re.fullmatch(r"[:\d\s]*", found[2]):
                 heading = full[found[1]]
             else:
                 yield truncate(full[found[1]] + found[2], _LINE_CHARS)

@@ -59,6 +59,12 @@ class AdkChat:
         gateway: Gateway,
         settings: ModelSettings,
     ) -> None:
+        settings = settings.model_copy(
+            update={
+                "max_model_calls": settings.max_model_calls * context.budgets,
+                "max_model_tokens": settings.max_model_tokens * context.budgets,
+            }
+        )
         self._session = context.task_id.strip() or name  # traces show it; ADK strips it
         offered = tools if settings.model_tools else ()
         self._plugin = plugin = ChatPlugin(settings.redactor, [tool.__name__ for tool in offered])

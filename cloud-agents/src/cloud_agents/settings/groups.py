@@ -243,6 +243,8 @@ class CoderSettings(Group):
 
     max_gate_tries: PositiveInt = 3
     """Times that a task's change is tested. What still fails the last time becomes a draft."""
+    max_attempts: PositiveInt = 8
+    """The attempts that a caller may ask for. Each adds a task's calls and tokens to its budget."""
     allow_workflow_changes: bool = False
     """Let the Coder change `.github/workflows/`. The token then needs Workflows: write."""
     text_mode_code_chars: int = Field(default=4000, ge=500)

@@ -89,6 +89,9 @@ def _expanded(name: str, value: str, variables: Mapping[str, str], where: str) -
             "quotes to keep its $"
         )
 
+    shell_only = re.search(r"\$\(|\$\{\w+[^\w}]", value)
+    if shell_only and not (may_hold_password and shell_only.start()):
+        raise AgentError(f"{where}: {name} needs a shell. Only $NAME and ${{NAME}} are filled in")
     return _REFERENCE.sub(replacement, value)
 
 

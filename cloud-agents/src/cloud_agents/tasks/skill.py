@@ -49,6 +49,8 @@ class TaskContext:
     interruptible: bool = True
     before_writing: Callable[[], Awaitable[None]] | None = None
     """The engine's hook, awaited by `point_of_no_return`."""
+    budgets: int = 1
+    """How many times a task's model calls and tokens it may use."""
     deadline: float = math.inf
     """The `time.monotonic()` at which the task times out."""
     answers: Sequence[str] = ()

@@ -16,6 +16,7 @@ from cloud_agents.forge.records import Remote, TreeEntry
 
 _UNFINISHED = " unfinished"
 _DROPPED_TESTS = " dropped-tests"
+_LOSSY_MERGE = " lossy-merge"
 _RECENT_COMMITS = 1000
 _PUSH_SECONDS = 120
 _DENIALS = ("error: 401", "error: 403", "could not read Username", "Authentication failed")
@@ -25,12 +26,13 @@ _DENIALS = ("error: 401", "error: 403", "could not read Username", "Authenticati
 class TaskTrailer:
     """The commit trailer by which a task recognizes its own commit after a crash.
 
-    It also keeps the two reasons for a draft that cannot be measured again.
+    It also keeps the reasons for a draft that cannot be measured again.
     """
 
     digest: str
     unfinished: bool
     dropped_tests: bool
+    lossy_merge: bool
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Branch:
 
 def commit_message(title: str, description: str, trailer: TaskTrailer) -> str:
     flags = _UNFINISHED * trailer.unfinished + _DROPPED_TESTS * trailer.dropped_tests
+    flags += _LOSSY_MERGE * trailer.lossy_merge
     line = f"{TASK_TRAILER}: {trailer.digest}{flags}\n"
     return "\n\n".join(filter(None, (title, description, line)))
 
@@ -186,6 +189,8 @@ async def _commits(clone: Clone, span: str) -> tuple[BranchCommit, ...]:
         title, _, description = text.partition("\n")
         digest, trailer = task.strip().partition(" ")[0], None
         if has_trailer and (committer == ours or is_signed_for_app(author, committer)):
-            trailer = TaskTrailer(digest, _UNFINISHED in task, _DROPPED_TESTS in task)
+            trailer = TaskTrailer(
+                digest, _UNFINISHED in task, _DROPPED_TESTS in task, _LOSSY_MERGE in task
+            )
         commits.append(BranchCommit(tree, title, description.strip(), trailer))
     return tuple(commits)

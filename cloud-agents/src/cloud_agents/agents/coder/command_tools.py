@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 
 from cloud_agents.agents.coder.file_tools import FileTools
 from cloud_agents.agents.coder.prepare import PreparedTask
@@ -83,12 +84,15 @@ class CommandTools:
         except Uncommittable as error:
             raise ToolError(f"The tests cannot run: {error}.") from error
         present = await clone.files(tree)
-        wanted = [
-            join(name.partition("::")[0]) for name in ([files] if isinstance(files, str) else files)
-        ]
+        names = re.findall(r"""[^\s,"'\[\]]+""", files) if isinstance(files, str) else files
+        wanted = [join(name.partition("::")[0]) for name in names]
         only = []
         for name in wanted:
-            inside = [p for p in present if is_inside(p, name) and looks_like_test(p)]
+            inside = [
+                p
+                for p in present
+                if (is_inside(p, name) or fnmatchcase(p, name)) and looks_like_test(p)
+            ]
             if not inside:
                 tests = named(list(filter(looks_like_test, present)), 5) or "none yet"
                 raise ToolError(f"{name} is not a test file of the repository. It has: {tests}.")

@@ -22,9 +22,16 @@ _MAX_LOGS, _LOG_CHARS = 3, 8000
 _CODE_LINES = 40
 _INVISIBLE = re.compile("[\U000e0000-\U000e007f]")
 _HIDDEN = re.compile(
-    r"(?P<span>(?<![`\\])(?P<ticks>`{1,2})[^`\n]+(?P=ticks)(?!`))|<!--.*?-->"
-    r"|^ {0,3}\[[^\]\n]{1,99}\]: *(?:#|<>) [^\n]*",
+    r"(?P<span>(?<![`\\])(?P<ticks>`{1,9})[^`\n]+(?P=ticks)(?!`))"
+    # One that starts inside a paragraph ends with it.
+    r"|^(?P<indent>[ >*-]{0,8})<!--.*?-->|<!--(?:(?!\n\n).){0,20000}?-->"
+    r"|^[ >]{0,8}\[[^\]^\n]{1,99}\]: *(?:#|<>) [^\n]*",
     re.DOTALL | re.MULTILINE,
+)
+# The title of a link's definition, and a processing instruction.
+_NOT_SHOWN = re.compile(
+    r"""(?P<link>^[ >]{0,8}\[[^\]^\n]{1,99}\]: *\S+) +["'(][^\n]*|^ {0,3}<\?(?!php|xml)[^\n]*""",
+    re.MULTILINE,
 )
 _UNCLOSED = re.compile(r"^[ >*-]{0,8}<!--.*", re.DOTALL | re.MULTILINE)
 
@@ -34,14 +41,17 @@ class Feedback:
     """What a revision must deal with."""
 
     text: str
+    said: list[str]
+    """People's words alone."""
     threads: dict[int, ReviewThread | None]
     """By the number that the model answers to. None is a comment in the conversation."""
+    has_failed_checks: bool
 
 
 def visible(markdown: str) -> str:
     """Without what the forge's page does not show. A comment inside code is shown, and stays."""
     lines = re.split(r"\r\n?|\n", _INVISIBLE.sub("", markdown[:_READ_CHARS]))
-    if not any("<!--" in line or "]:" in line for line in lines):
+    if not any("<!--" in line or "]:" in line or "<?" in line for line in lines):
         return "\n".join(lines)
     blocks = MarkdownIt().disable("inline").parse("\n".join(lines))
     code = [block.map for block in blocks if block.type in ("fence", "code_block") and block.map]
@@ -60,7 +70,10 @@ def _visible_prose(text: str) -> str:
     # Its start is disguised meanwhile, or each would cost a search to the end of the text.
     rest = _UNCLOSED.sub("", "." * bool(end) + text[end:])[bool(end) :]
     disguised = text[:end] + rest.replace("<!--", "<\0")
-    return _HIDDEN.sub(lambda found: found["span"] or "", disguised).replace("<\0", "<!--")
+    shown = _HIDDEN.sub(lambda found: found["span"] or found["indent"] or "", disguised).replace(
+        "<\0", "<!--"
+    )
+    return _NOT_SHOWN.sub(lambda found: found["link"] or "", shown)
 
 
 def comments_section(comments: Sequence[Comment]) -> str:
@@ -117,8 +130,10 @@ async def read_feedback(repository: Repository, pull: PullRequest) -> Feedback:
     if texts:
         text += "\n\n## Threads\nAnswer each with answer_thread: what you did, or why not."
         text += "".join(f"\n\n### Thread {n}, {each}" for n, each in enumerate(texts, 1))
-    text += await _failed_checks(repository, [c for c in checks if c.state == "failed"])
-    return Feedback(text, dict(enumerate([*waiting, *[None] * len(new)], 1)))
+    failed = [check for check in checks if check.state == "failed"]
+    text += await _failed_checks(repository, failed)
+    said = [*verdicts, *texts]
+    return Feedback(text, said, dict(enumerate([*waiting, *[None] * len(new)], 1)), bool(failed))
 
 
 def _is_reply(comment: Comment) -> bool:

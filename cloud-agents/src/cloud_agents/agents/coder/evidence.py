@@ -177,6 +177,10 @@ class Evidence:
     changes_own_config: bool = False
     dropped_earlier: bool = False
     """An earlier task on this branch dropped failing tests, which no commit holds."""
+    conflicts: Sequence[str] = ()
+    """The files in which the model resolved a merge."""
+    lost_in_merge: Sequence[str] = ()
+    lost_in_earlier_merge: bool = False
     added_dependencies: Sequence[str] = ()
     not_fetched: Sequence[str] = ()
     """The submodules and LFS content that every run lacked, and why."""
@@ -281,6 +285,12 @@ class Evidence:
             found.append(DraftReason(text, tuple(files), config_lines=self.suites[0].config_lines))
         if self.dropped_earlier:
             text = "The model dropped failing tests of its own earlier, which a person must accept"
+            found.append(DraftReason(text))
+        if self.lost_in_merge:
+            text = "The merge undoes changes that the target branch made"
+            found.append(DraftReason(text, tuple(self.lost_in_merge), retryable=True))
+        if self.lost_in_earlier_merge:
+            text = "An earlier merge undid changes of the target branch, which a person must accept"
             found.append(DraftReason(text))
         if files := list(self.tests_without_suite):
             text = "Changed tests never ran, because the base has no test command"

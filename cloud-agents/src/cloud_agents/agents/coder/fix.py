@@ -33,6 +33,8 @@ _CLOSED_ISSUE = re.compile(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +
 
 async def fix(request: FixRequest, context: TaskContext, services: Services) -> FixResult:
     await services.model.check()
+    if request.attempts > (most := services.settings.max_attempts):
+        raise AgentError(f"this Coder makes at most {most} attempts (MAX_ATTEMPTS): ask for fewer")
     async with services.forge.open(request.repo_name) as repository:
         context.progress(f"Reading issue #{request.issue_number}")
         remote = await repository.remote()
@@ -98,9 +100,10 @@ async def revise(request: ReviseRequest, context: TaskContext, services: Service
                 f"github_open_pr.\n\n{pull.title}\n\n{description}{issue}{asked}"
             ),
             problem="\n".join(request.findings) or asked.strip() or pull.title,
-            said=[pull.head_sha, *request.findings, str(len(feedback.threads))],
+            said=[pull.head_sha, *request.findings, *feedback.said],
             images=images,
             threads=feedback.threads,
+            merge_target=feedback.has_failed_checks,
         )
         return await _make_change(change, repository, context, services)
 

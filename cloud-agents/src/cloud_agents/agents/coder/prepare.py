@@ -73,6 +73,8 @@ class ChangeRequest:
     images: Sequence[Image] = ()
     threads: Mapping[int, ReviewThread | None] = field(default_factory=dict)
     """What awaits an answer, by number. None is a comment in the conversation."""
+    merge_target: bool = False
+    """Merge a target that has moved even if nothing conflicts, since CI tests that merge."""
     attempts: int = 1
     attempts_as_needed: bool = False
     verify_only: bool = False
@@ -97,7 +99,7 @@ class PreparedTask:
     start: str
     """The commit that the model starts from."""
     merge: Merge | None
-    """Set if the branch conflicts with its target. `start` is then the merge, unresolved."""
+    """Set if the target is merged into the branch. `start` is then the merge, unresolved."""
     digest: str
     """Identifies this task in its commit's trailer."""
     pushed: BranchCommit | None
@@ -136,9 +138,9 @@ async def prepare(
                 "merged or its issue closed since: send a new task if there is more to do"
             )
         base, start = _base_and_start(request, branch, resumed=pushed is not None)
-        merge = None if pushed else await _conflict(clone, branch, start)
+        merge = None if pushed else await _merge(clone, branch, start, request.merge_target)
         if merge:
-            context.progress(f"Merging {request.target} in, which conflicts with the branch")
+            context.progress(f"Merging {request.target} into the branch")
             base = branch.target
             start = await clone.commit(merge.tree, [start, base], f"Merge {request.target}")
         contents = ContentFetcher(
@@ -203,11 +205,11 @@ def _base_and_start(request: ChangeRequest, branch: Branch, *, resumed: bool) ->
     return branch.merge_base, branch.tip
 
 
-async def _conflict(clone: Clone, branch: Branch, start: str) -> Merge | None:
+async def _merge(clone: Clone, branch: Branch, start: str, even_if_clean: bool) -> Merge | None:
     if start == branch.target or branch.merge_base == branch.target:
         return None
     try:
         merge = await merge_commits(clone.git, start, branch.target)
     except MergeRefused:  # this git cannot tell, and the forge will
         return None
-    return None if merge.is_clean else merge
+    return merge if even_if_clean or not merge.is_clean else None

@@ -43,7 +43,9 @@ async def first_message(task: PreparedTask, saved: str | None) -> str:
     async def diff(old: str, new: str) -> str:
         return clip(task.services.settings.redactor(await clone.diff(old, new)), _DIFF_CHARS)
 
-    if task.merge:
+    if task.merge and task.merge.is_clean:
+        parts.append(f"{task.request.target} has moved, and has been merged into the checkout.")
+    elif task.merge:
         parts.append(
             load_prompt(
                 "conflicts",

@@ -11,7 +11,7 @@ from cloud_agents.agents.coder.branch import (
     upload_lfs,
 )
 from cloud_agents.agents.coder.documentation import documentation_only
-from cloud_agents.agents.coder.evidence_marker import EvidenceMarker
+from cloud_agents.agents.coder.evidence_marker import EvidenceMarker, read_evidence
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.agents.coder.prompt import pull_request_template
 from cloud_agents.agents.coder.pull_request_text import (
@@ -49,15 +49,17 @@ async def publish(
     redact, issue = task.services.settings.redactor, request.closes
     (await _detail(task, change)).add_to(context.detail)
 
-    title = as_title(redact(change.title.strip() or request.title), issue)
-    description = for_commit(clip(redact(change.description), _DESCRIPTION_CHARS), issue)
+    # Redacted once control characters are gone, which could split a secret, and before any cut.
+    title = as_title(redact(for_commit(change.title, issue) or request.title), issue)
+    description = clip(redact(for_commit(change.description, issue)), _DESCRIPTION_CHARS)
     trailer = TaskTrailer(
         task.digest,
         unfinished=change.unfinished is not None,
         dropped_tests=change.evidence.has_dropped,
+        lossy_merge=bool(change.evidence.lost_in_merge or change.evidence.lost_in_earlier_merge),
     )
     signed = await must_be_signed(repository, request.target, branch.name)
-    commit = await _commit(task, change.tree, commit_message(title, description, trailer), signed)
+    commit = await _commit(task, change, commit_message(title, description, trailer), signed)
     marker = EvidenceMarker(
         commit=commit,
         base=task.base,
@@ -106,9 +108,12 @@ async def publish(
             await repository.advance_branch(branch.name, commit, is_new=branch.tip is None)
         else:
             await push(task.clone, remote, branch, commit, repository.name)
-    pull = await repository.propose(
-        branch=branch.name, base=request.target, title=title, body=redact(body), draft=draft
-    )
+    if existing and request.threads and commit == branch.tip and not read_evidence(existing.body):
+        pull = existing  # answering a question leaves a person's pull request as it is
+    else:
+        pull = await repository.propose(
+            branch=branch.name, base=request.target, title=title, body=redact(body), draft=draft
+        )
     context.progress(f"{'Draft' if draft else 'Pull request'} #{pull.number}: {pull.url}")
     if request.threads:
         changed = await _files_of_commit(task, change)
@@ -142,14 +147,16 @@ async def _proof_required(task: PreparedTask) -> bool:
         return True
 
 
-async def _commit(task: PreparedTask, tree: str, message: str, signed: bool) -> str:
-    branch = task.branch
+async def _commit(task: PreparedTask, change: VerifiedChange, message: str, signed: bool) -> str:
+    branch, tree = task.branch, change.tree
     if branch.tip is None or not branch.commits:
         parents = [task.base]
     elif task.base != branch.merge_base:
         parents = [branch.tip, task.base]  # merging the target, or starting over on a newer one
-    elif tree == branch.commits[0].tree:
-        return branch.tip
+    elif tree == branch.commits[0].tree and (
+        task.pushed or change.unfinished or not branch.commits[0].is_unfinished
+    ):
+        return branch.tip  # but a draft that is now finished needs a commit that says so
     else:
         parents = [branch.tip]
     if signed:

@@ -27,8 +27,11 @@ _SKIPS_CI = re.compile(r"\[((?:skip|no) ci|(?:ci|actions) skip|skip actions)\]",
 _TABLE_RULE = re.compile(r"^(?=[^|\n]*\|)(?=[^-\n]*-)[ \t>|:-]+$\n?", re.MULTILINE)
 _SECTION = re.compile(r"^(#{1,6} [^\n]+)(.*?)(?=^#{1,6} |\Z)", re.MULTILINE | re.DOTALL)
 _MEASURED = re.compile(
-    r"^([ >#*_]*)(?:Evidence, measured|Code measured what).*", re.MULTILINE | re.IGNORECASE
+    r"^[^\w\n]*_*(?:Evidence[^\w\n]+measured|Code[^\w\n]+measured|Tested on the base at"
+    r"|(?:Tests|Proof)[^\w\n]+(?:passed|fails_before_passes_after)\b[^\w\n]*(?:$|a test fails)).*",
+    re.MULTILINE | re.IGNORECASE,
 )
+_DESCRIBES = re.compile(r"descri|summary|overview|\bwhat\b|^#+ (proposed )?changes", re.IGNORECASE)
 _CHECKBOX = re.compile(r"^( *[-*] )\\\[(?=[ xX]\] )", re.MULTILINE)
 _SHOWN_NAMES = 10
 _SHOWN_RUNS = 40
@@ -47,19 +50,35 @@ def new_body(
     issue: int, description: str, template: str, change: VerifiedChange, marker: EvidenceMarker
 ) -> str:
     """The description, and then the evidence, which the model's words cannot imitate."""
-    text = _MEASURED.sub(r"\1Notes", _TABLE_RULE.sub("", _in_template(description, template)))
-    text = _CHECKBOX.sub(r"\1[", inert(text)).strip() + f"\n\nFixes #{issue}"
+    template = visible(template)
+    text = _inert_but_for(template, _in_template(visible(description), template))
+    text = f"{text.strip()}\n\nFixes #{issue}"
     return f"{text}\n\n{_signature(text)}\n\n{_evidence(change, marker)}"
 
 
+def _inert_but_for(template: str, text: str) -> str:
+    """The template's own lines are the repository's words, and keep their links and markup."""
+    own = {line.strip() for line in template.split("\n") if re.search(r"[\[<|]", line)}
+    if text.count("<details") != text.count("</details"):  # or it would fold the evidence away
+        own = {line for line in own if "details" not in line}
+    lines = text.replace("\0", "").split("\n")
+    held = (
+        f"\0{n}\0" if line.strip() in own and "```" not in line else line
+        for n, line in enumerate(lines)
+    )
+    safe = _CHECKBOX.sub(r"\1[", inert(_MEASURED.sub("", _TABLE_RULE.sub("", "\n".join(held)))))
+    return re.sub("\0(\\d+)\0", lambda found: lines[int(found[1])], safe)
+
+
 def _in_template(description: str, template: str) -> str:
-    """With the template's sections that the model left out. The first takes its plain text."""
-    sections = _SECTION.findall(visible(template))
+    """With the template's sections that the model left out."""
+    sections = _SECTION.findall(template)
     used = {_words(heading) for heading, _ in _SECTION.findall(description)}
     missing = [(heading, text) for heading, text in sections if _words(heading) not in used]
-    if sections and len(missing) == len(sections):
-        (first, _), *missing = missing
-        description = f"{first}\n\n{description}"
+    about = next((section for section in sections if _DESCRIBES.search(section[0])), None)
+    if about and missing == sections:
+        missing.remove(about)
+        description = f"{about[0]}\n\n{description}"
     rest = (f"{heading}\n\n{text.strip()}".strip() for heading, text in missing)
     return "\n\n".join([description.strip(), *rest])
 
@@ -143,6 +162,7 @@ def _evidence(change: VerifiedChange, marker: EvidenceMarker) -> str:
         ("Could not be loaded on the base either", evidence.old_load_errors),
         ("Flaky, since they both fail and pass on the same code", evidence.tests("flaky")),
         ("Test configuration changed", evidence.changed_config),
+        ("Conflicts resolved by the model", evidence.conflicts),
         ("Dependencies added", evidence.added_dependencies),
     ):
         if names:

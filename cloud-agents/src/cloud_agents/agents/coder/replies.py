@@ -32,6 +32,10 @@ class NoChange(AgentError):
 class Declined(NoChange):
     """The model says that no change is right."""
 
+    def __init__(self, explanation: str, answers: Mapping[int, str]) -> None:
+        super().__init__(explanation)
+        self.answers = answers
+
 
 @asynccontextmanager
 async def posting_question(task: PreparedTask) -> AsyncIterator[None]:
@@ -54,6 +58,8 @@ async def posting_question(task: PreparedTask) -> AsyncIterator[None]:
             await task.repository.comment_once(task.request.number, body, key=key)
         except ForgeError as error:
             task.context.progress(f"It could not be posted as a comment: {error}")
+        if isinstance(ending, Declined):
+            await post_answers(task, ending.answers, "", (), is_finished=False)
         raise
 
 

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.agents.coder.replies import NoChange, Question
 from cloud_agents.agents.coder.schemas import FixDetail
-from cloud_agents.agents.coder.verify import ChangeRefused, policy_violation
+from cloud_agents.agents.coder.verify import forbidden_workflows, policy_violation
+from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.git import GitError
 from cloud_agents.threads import in_thread, run_to_completion
@@ -95,6 +96,11 @@ class SavedWork:
             await self._updates[number]()
             await self._save_checkpoint()
 
+    def note_question(self, question: str) -> None:
+        """Every attempt will be given the answer, so each must know what was asked."""
+        for state in self._saved.attempts.values():
+            state.question = question
+
     async def choose(self, number: int) -> None:
         self._saved.chosen = number
         if len(self._saved.attempts) > 1:
@@ -142,7 +148,7 @@ async def keeping_work(task: PreparedTask) -> AsyncIterator[SavedWork]:
     work = SavedWork(task)
     try:
         yield work
-    except (NoChange, ChangeRefused):
+    except NoChange:
         await work.discard()
         raise
     except BaseException as error:
@@ -157,8 +163,14 @@ async def keeping_work(task: PreparedTask) -> AsyncIterator[SavedWork]:
 
 
 async def as_patch(task: PreparedTask, tree: str) -> bytes | None:
-    """None for a change that may not be pushed, and so is not stored either."""
-    old, new = await task.clone.files(task.start), await task.clone.files(tree)
+    """Without what may not be pushed: any workflow, or else all of the change."""
+    clone = task.clone
+    old = await clone.files(task.start)
+    if paths := forbidden_workflows(
+        changed_paths(old, await clone.files(tree)), task.services.settings
+    ):
+        tree = await clone.graft(tree, task.start, paths)
+    new = await clone.files(tree)
     if await policy_violation(task.clone, old, new, task.services.settings):
         return None
     return await task.clone.patch(task.start, tree)

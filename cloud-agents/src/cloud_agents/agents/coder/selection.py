@@ -21,7 +21,7 @@ Outcomes = dict[int, VerifiedChange | AgentError]
 
 
 async def best_attempt(task: PreparedTask, work: SavedWork) -> VerifiedChange:
-    count = task.request.attempts
+    count = task.context.budgets = task.request.attempts
     outcomes = await _run(task, work, range(1 if task.request.attempts_as_needed else count))
     if len(outcomes) < count and _is_worth_another(outcomes[0]):
         task.context.progress(f"No proof yet: making {count - 1} more attempts")
@@ -31,6 +31,7 @@ async def best_attempt(task: PreparedTask, work: SavedWork) -> VerifiedChange:
     # A question outranks a guess that nothing shows to be right.
     question = next((error for error in errors if isinstance(error, Question)), None)
     if not changes or (question and not any(map(_is_proven, changes.values()))):
+        work.note_question(question.text if question else "")
         raise question or errors[0]
     best = max(map(_rank, changes.values()))
     finalists = [number for number, change in changes.items() if _rank(change) == best]

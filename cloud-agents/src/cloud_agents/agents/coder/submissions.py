@@ -1,6 +1,5 @@
 """What happens when the model says that it is done: format, lint, verify, and perhaps hand back."""
 
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
@@ -18,6 +17,7 @@ from cloud_agents.agents.coder.verify import (
     Verifier,
     policy_violation,
 )
+from cloud_agents.agents.coder.verify.conflicts import with_markers
 from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.checkout.linting import LintResult
 from cloud_agents.checkout.worktree import Checkout, Uncommittable
@@ -28,7 +28,6 @@ from cloud_agents.text import clip, named
 _OUTPUT_CHARS = 6000
 _SHOWN_COMPLAINTS = 30
 _MAX_REMINDERS = 2
-_CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) [0-9a-f]{40,64}\b", re.MULTILINE)
 
 
 class SubmissionRejected(ToolError):
@@ -104,12 +103,14 @@ class Submissions:
 
         Submitting the same files twice in a row makes this the last try.
         """
-        self._state.submission = submission = Submission(title=title, description=description)
+        redact = self._task.services.settings.redactor  # since it may be stored
+        submission = Submission(title=redact(title), description=redact(description))
+        self._state.submission = submission
         with self._uninterrupted():
             await self._checkpoint()
             try:
                 return await self._verified(submission, last=last)
-            except SubmissionRejected:
+            except (SubmissionRejected, ChangeRefused):
                 self._state.submission = None
                 raise
 
@@ -117,10 +118,14 @@ class Submissions:
         """The model will not call a tool. The tests decide if it finished or gave up."""
         if not (await self.has_edits() or self._state.thread_answers):
             raise NoChange(reply)
-        change = await self._as_reminded() or await self.submit("", reply)
-        if change.evidence.proof == "fails_before_passes_after":
+        if finished := await self._as_reminded():
+            return finished
+        with self._uninterrupted():
+            change = await self._verified(Submission(title="", description=reply), last=False)
+        # On a branch with earlier work, the proof may be that work's.
+        is_first = self._task.start == self._task.base
+        if is_first and change.evidence.proof == "fails_before_passes_after":
             return change
-        self._state.submission = None
         return replace(change, unfinished=UNFINISHED)
 
     async def submit_unfinished(self, stop: AgentError) -> VerifiedChange:
@@ -154,27 +159,27 @@ class Submissions:
         except Uncommittable as error:
             raise _refused(str(error), last=self._count_try(str(error)) or last) from error
         old, new = await clone.files(task.start), await clone.files(tree)
-        violation = await self._unresolved(tree) or await policy_violation(
-            clone, old, new, task.services.settings
-        )
+        violation = await policy_violation(clone, old, new, task.services.settings)
+        if unresolved := await with_markers(task, tree):
+            violation = f"conflict markers remain in {named(unresolved)}"
         if violation:
             raise _refused(violation, last=self._count_try(tree) or last)
-        if old == new and not self._may_change_nothing:
-            if self._count_try(tree) or last:
-                raise NoChange(submission.description)
-            raise SubmissionRejected(
-                "No file has changed, other than ignored ones. Edit the code first."
-            )
 
         lint = await task.testbed.lint(tree, since=task.start)
         await self._checkout.write(lint.formatted)
         tree = await self._checkout.snapshot() if lint.formatted else tree
         changed = changed_paths(old, await clone.files(tree))
+        if not (changed or self._may_change_nothing):
+            if self._count_try(tree) or last:
+                raise NoChange(submission.description)
+            raise SubmissionRejected(
+                "No file has changed, other than ignored ones. Edit the code first."
+            )
         if not last:
             self._remind(lint, changed, tree, submission)
         last = self._count_try(tree) or last
         evidence = await self._verifier.verify(tree, submission.description)
-        unfinished = UNFINISHED if not changed and self._leaves_unfinished else None
+        unfinished = UNFINISHED if self._leaves_unfinished(changed) else None
         self._latest = VerifiedChange(
             tree, submission.title, submission.description, evidence, unfinished, lint
         )
@@ -200,11 +205,12 @@ class Submissions:
             self._state.thread_answers or task.merge or (fixed_before and task.request.closes)
         )
 
-    @property
-    def _leaves_unfinished(self) -> bool:
-        """An answer to a question does not finish what an earlier run left."""
+    def _leaves_unfinished(self, changed: Sequence[str]) -> bool:
+        """Neither an answer nor a merge finishes what an earlier run left."""
         task = self._task
-        return not task.request.closes and any(c.is_unfinished for c in task.branch.commits[:1])
+        if task.request.closes or set(changed) - set(task.merge.conflicts if task.merge else ()):
+            return False
+        return any(commit.is_unfinished for commit in task.branch.commits[:1])
 
     def _remind(
         self, lint: LintResult, changed: Sequence[str], tree: str, submission: Submission
@@ -228,25 +234,6 @@ class Submissions:
             self._task.context.progress(f"Back to the model: {reminder.partition('.')[0].lower()}")
             raise SubmissionRejected(reminder + _reformatted(lint))
         self._reminded_of = None
-
-    async def _unresolved(self, tree: str) -> str | None:
-        """Git names the two commits in its markers, so no file's own text is taken for one."""
-        if not self._task.merge:
-            return None
-        files = await self._task.clone.files(tree)
-        paths = list(
-            {
-                *self._task.merge.conflicts,
-                *changed_paths(await self._task.clone.files(self._task.start), files),
-            }
-        )
-        contents = await self._task.clone.read([files.get(path) for path in paths])
-        left = [
-            p
-            for p, data in zip(paths, contents, strict=True)
-            if _CONFLICT_MARKER.search(data or b"")
-        ]
-        return f"conflict markers remain in {named(sorted(left))}" if left else None
 
     async def _patch(self, tree: str) -> bytes | None:
         if tree not in self._patches:

@@ -54,13 +54,15 @@ class EndingTools:
         self.accepted: VerifiedChange | None = None
 
     async def github_open_pr(
-        self, title: str, body: str, changed_expectations: Sequence[str] = ()
+        self, title: str, body: str, changed_expectations: Sequence[str] | str = ()
     ) -> Done:
         """Say that you are done: test, commit and push. `body` says what you changed and why.
 
         `changed_expectations` has "test name: reason" for each old test that you had to change
         or remove because it expected the wrong thing.
         """
+        if isinstance(changed_expectations, str):
+            changed_expectations = changed_expectations.splitlines()
         description = with_declarations(body, changed_expectations)
         with self._session.task.timings.measure(None):
             self.accepted = await self._session.submissions.submit(title, description)
@@ -70,23 +72,21 @@ class EndingTools:
         """Say what you did about a thread or why not, or answer its question."""
         if thread not in (threads := self._session.task.request.threads):
             raise ToolError(f"The threads are numbered from 1 to {len(threads)}.")
-        self._session.state.thread_answers[thread] = _required(answer)
+        self._session.state.thread_answers[thread] = self._required(answer)
         return "It will be posted when you call github_open_pr."
 
     async def ask(self, question: str) -> Done:
         """Stop, and put a question to the maintainers."""
-        self._session.state.question = _required(question)
-        raise Question(question)
+        raise Question(self._required(question))
 
     async def decline(self, reason: str) -> Done:
         """Stop, and tell the maintainers why this is no bug, or needs no change."""
-        raise Declined(_required(reason))
+        raise Declined(self._required(reason), self._session.state.thread_answers)
 
-
-def _required(text: str) -> str:
-    if not text.strip():
-        raise ToolError("The text is empty.")
-    return text
+    def _required(self, text: str) -> str:
+        if not text.strip():
+            raise ToolError("The text is empty.")
+        return self._session.task.services.settings.redactor(text)
 
 
 async def _opening(session: CodingSession, rejection: str) -> str:
@@ -100,7 +100,7 @@ async def _opening(session: CodingSession, rejection: str) -> str:
         saved = await session.checkout.snapshot() if state.patch else None
         parts = [await first_message(task, saved)]
     if answers:
-        parts += [f"You asked: {question}"] if question else []
+        parts += [f"The caller was asked: {question}"] if question else []
         parts += [f"The caller answers: {answer}" for answer in answers]
     return "\n\n".join(filter(None, [*parts, rejection]))
 

@@ -29,14 +29,19 @@ async def policy_violation(
     if sum(sizes.values()) > MAX_BYTES:
         largest = sorted(paths, key=lambda path: -sizes[path])
         return f"its files hold more than {MAX_BYTES // 2**20} MiB: {named(largest, 3)}"
-    workflows = [path for path in paths if _affects_workflows(path.lower())]
-    if workflows and not settings.allow_workflow_changes:
+    if workflows := forbidden_workflows(paths, settings):
         return f"it changes {named(workflows)}, and ALLOW_WORKFLOW_CHANGES is not set"
     changes, redactor = await read_changes(clone, old, new), settings.redactor
     leaks = await asyncio.to_thread(lambda: [c.path for c in changes if _adds_secret(c, redactor)])
     if leaks:
         return f"it puts one of this server's secrets in {named(leaks)}"
     return None
+
+
+def forbidden_workflows(paths: list[str], settings: CoderSettings) -> list[str]:
+    return [
+        p for p in paths if _affects_workflows(p.lower()) and not settings.allow_workflow_changes
+    ]
 
 
 def _affects_workflows(path: str) -> bool:

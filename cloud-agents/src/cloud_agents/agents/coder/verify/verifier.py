@@ -7,7 +7,14 @@ from dataclasses import dataclass, replace
 from cloud_agents.agents.coder.branch import BranchCommit
 from cloud_agents.agents.coder.evidence import AFTER_RUN, DraftReason, Evidence, SuiteEvidence
 from cloud_agents.agents.coder.prepare import PreparedTask
-from cloud_agents.agents.coder.verify import assertions, inspection, planting, proof, regressions
+from cloud_agents.agents.coder.verify import (
+    assertions,
+    conflicts,
+    inspection,
+    planting,
+    proof,
+    regressions,
+)
 from cloud_agents.agents.coder.verify.candidates import CandidateTests, find_candidates
 from cloud_agents.agents.coder.verify.change import Change, added_text, paths, read_change
 from cloud_agents.agents.coder.verify.declarations import read_declarations, reason_for
@@ -90,7 +97,12 @@ class Verifier:
         found = [await self._check(s, change, scripts.get(s, ()), declared) for s in suites]
         if any(suite.new_failures for suite in found):
             self.saw_failure(tree, was_submitted=True)
-        return await in_thread(self._concluded, change, found)
+        evidence = await in_thread(self._concluded, change, found)
+        return replace(
+            evidence,
+            conflicts=task.merge.conflicts if task.merge else (),
+            lost_in_merge=await conflicts.losing_target_changes(task, tree),
+        )
 
     async def verify_pushed(self, pushed: BranchCommit) -> VerifiedChange:
         """Verify the branch's tip, and keep the wording of the commit that was pushed."""
@@ -278,6 +290,7 @@ class Verifier:
         return Evidence(
             suites=suites,
             dropped_earlier=bool(continued and continued.dropped_tests),
+            lost_in_earlier_merge=bool(continued and continued.lossy_merge),
             emptied=assertions.emptied_tests(change.judges),
             tests_without_suite=[] if suites or task.testbed.is_configured else written,
             suspicious=suspicious,

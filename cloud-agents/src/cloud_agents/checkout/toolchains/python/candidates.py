@@ -235,7 +235,7 @@ class Candidates:
             collects = any("ManifestStaticFilesStorage" in text for text in texts)
             first = shlex.join([*launcher[:2], "collectstatic", "--noinput", "-v0"]) * collects
             own += [RunnerCall("django", launcher, (), (), folder, step) for step in (first, "")]
-        elif "django" in needs and (path := self._nearest("settings.py", "test_settings.py")):
+        elif "django" in needs and (path := self._django_settings()):
             settings = path.removesuffix(".py").replace("/", ".")
             own.append(DJANGO.adding(f"--settings={settings}"))
         pytest = PYTEST
@@ -252,12 +252,18 @@ class Candidates:
         paths = self.files.under(join(self.package.path, folder))
         return [relative(path, self.package.path) for path in paths if _SETTINGS.fullmatch(path)]
 
-    def _nearest(self, *names: str) -> str | None:
+    def _django_settings(self) -> str | None:
+        """An app may keep its own defaults in a `settings.py`, beside those that run the tests."""
+        names = ("settings.py", "test_settings.py")
+        return self._nearest(*names, holding="INSTALLED_APPS") or self._nearest(*names)
+
+    def _nearest(self, *names: str, holding: str = "") -> str | None:
         folder = self.package.path
         paths = [
             relative(path, folder)
             for path in self.files.named(*names)
             if is_inside(path, folder) and not any(is_inside(path, other) for other in self.inner)
+            if not holding or holding in self.files.text(path)
         ]
         paths = [path for path in paths if not re.match(r"(example|demo|doc|sample)\w*/", path)]
         if self.package.is_buildable:  # a library's own settings.py is not a site's
