@@ -234,8 +234,8 @@ class Clone:
     async def _list(self, tree: str) -> Files:
         """Only the first tree is read whole. The others share its entries."""
         if not self._listed:
-            listing = await self.git.run("ls-tree", "-r", "-z", "--long", tree)
-            self._listed[tree] = await asyncio.to_thread(_entries, listing)
+            # Its index is wanted next, and git can build that meanwhile.
+            self._listed[tree], _ = await asyncio.gather(self._read_whole(tree), self._index(tree))
         elif tree not in self._listed:
             first, known = next(iter(self._listed.items()))
             fields = split(await self.git.run("diff-tree", "-r", "-z", first, tree))
@@ -252,6 +252,10 @@ class Clone:
                     del files[path]
             self._listed[tree] = files
         return self._listed[tree]
+
+    async def _read_whole(self, tree: str) -> Files:
+        listing = await self.git.run("ls-tree", "-r", "-z", "--long", tree)
+        return await asyncio.to_thread(_entries, listing)
 
     async def read(self, entries: Sequence[Entry | None]) -> list[bytes | None]:
         """Each file's bytes, in one call. None for one that is absent, or is a submodule."""

@@ -18,7 +18,7 @@ from cloud_agents.checkout.environment import Environment
 from cloud_agents.checkout.run_dirs import KEPT, RunDirs
 from cloud_agents.checkout.watcher import Activity, Watcher
 from cloud_agents.sandbox.folders import make_readable, remove_tree
-from cloud_agents.threads import in_thread
+from cloud_agents.threads import in_thread, run_to_completion
 
 _TREE = "repo/"
 _MILLISECOND = 1_000_000
@@ -46,12 +46,22 @@ class RunTree:
         self._watcher = Watcher(dirs.root, KEPT)
         self._written: _Origins = {}
         self._folders: set[str] = set()
+        self._early_scan: asyncio.Task[Activity] | None = None
+
+    def scan_early(self) -> None:
+        """Begin the next reset's scan, once nothing more will write to the folders."""
+        self._early_scan = asyncio.create_task(in_thread(self._scan))
+
+    async def close(self) -> None:
+        if self._early_scan:
+            await run_to_completion(asyncio.gather(self._early_scan, return_exceptions=True))
 
     async def reset(self, tree: str, artifacts: Artifacts | None = None) -> None:
         """Build tools go by times: the base's files are oldest, then artifacts, then changes."""
         base, files = await self._clone.checked_out(self._base), await self._clone.checked_out(tree)
+        early, self._early_scan = self._early_scan, None
         async with asyncio.TaskGroup() as both:
-            scan = both.create_task(in_thread(self._scan))
+            scan = both.create_task(run_to_completion(early or in_thread(self._scan)))
             plan = both.create_task(in_thread(self._plan, base, files, artifacts))
         missing = await in_thread(self._remove_unwanted, plan.result(), scan.result())
         wanted = plan.result().files

@@ -83,6 +83,7 @@ class Runner:
         self.sandbox = sandbox
         self.cache = Cache.of(sandbox.settings)
         self.tree = RunTree(RunDirs(folder / "test"), clone, base)
+        held.push_async_callback(self.tree.close)
         self.added_dependencies: dict[str, Sequence[str]] = {}
         """By the tree that was run."""
         self._clone, self._base, self._folder = clone, base, folder
@@ -180,7 +181,9 @@ class Runner:
             started = time.monotonic()
             with self._timings.measure("tests"):
                 result = await self.sandbox.run(command)
-            return await in_thread(self._read, recipe, shown, result, time.monotonic() - started)
+            run = await in_thread(self._read, recipe, shown, result, time.monotonic() - started)
+            self.tree.scan_early()
+            return run
 
     async def run_tool(
         self,

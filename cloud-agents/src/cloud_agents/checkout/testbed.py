@@ -125,12 +125,12 @@ class Testbed:
         """A new copy of a commit for the model, with the environments set up so far."""
         number, self._shells = self._shells, self._shells + 1
         suites = self.suites or [await self._without_tests()]
-        prepared = None if number else self._work_tree
-        dirs = await (prepared or _export(self._clone, commit, self._folder, number))
         paths = await self._clone.files(commit)
         recipes = [*(s.recipe for s in suites), *(r for p in self.projects for r in p.recipes)]
         used = {TOOLCHAINS[i.toolchain] for recipe in recipes if recipe for i in recipe.installs}
         manifests = await in_thread(lambda: [p for t in used for p in filter(t.is_manifest, paths)])
+        prepared = None if number else self._work_tree
+        dirs = await (prepared or _export(self._clone, commit, self._folder, number))
         shell = Shell(dirs, self._runner, self.projects, self.suite, manifests)
         for suite in suites:
             await shell.add(suite)

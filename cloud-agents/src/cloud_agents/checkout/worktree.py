@@ -119,8 +119,10 @@ class Checkout:
         paths = [f"{top}/{path}" for path, entry in tracked.items() if entry.mode != SUBMODULE_MODE]
         folders = {f"{top}/{path}" for path, e in tracked.items() if e.mode == SUBMODULE_MODE}
         folders |= {top, *(path.rpartition("/")[0] for path in paths)}
-        above = {str(parent) for folder in folders for parent in PurePosixPath(folder).parents}
-        self._watcher.add((folders | above) - {"."}, paths)
+        above = folders
+        while above := {folder.rpartition("/")[0] for folder in above} - folders - {""}:
+            folders |= above
+        self._watcher.add(folders, paths)
 
     def _wanted(self, untracked: list[str]) -> list[str]:
         marks = (PurePosixPath(path) for path in untracked if path.endswith(_MARKS_OF_JUNK))
