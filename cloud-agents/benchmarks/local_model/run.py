@@ -57,7 +57,7 @@ MODES = {
         {"MODEL_TOOLS": "false"},
     ),
     "tools": Mode(
-        "HuggingFaceTB/SmolLM3-3B", "held_out_bugs.toml", ("fix",), {"MAX_MODEL_CALLS": "14"}
+        "HuggingFaceTB/SmolLM3-3B", "held_out_bugs.toml", ("fix",), {"MAX_MODEL_CALLS": "10"}
     ),
 }
 

@@ -38,6 +38,7 @@ def test_it_shows_the_command_and_counts_and_asks_before_writing(tmp_path):
     assert (repo / CONFIG).read_text() == '[tests]\ncommand = "make test"\n'
 
 
+@pytest.mark.slow
 def test_what_the_model_proposed_is_added_to_the_file_and_then_needs_no_model(tmp_path, model):
     review = '\ufeff[review]\r\nskip = ["vendor/"] # ours\r\n'
     repo = make_repo(tmp_path / "shop", UNKNOWN | {CONFIG: review})

@@ -43,6 +43,7 @@ def hosted(shop, github):
     return repo
 
 
+@pytest.mark.slow
 def test_the_demo_goes_from_issue_to_merge_and_says_that_it_is_a_replay():
     demo = cloud_agents("demo")
     assert demo.code == 0, demo.out
@@ -137,6 +138,7 @@ def test_each_step_takes_a_github_reference(hosted):
     assert FIXED in str(hosted.read("main", "shop/prices.py"))
 
 
+@pytest.mark.slow
 def test_send_exits_as_the_review_command_does(shop):
     git(shop, "switch", "--quiet", "--create", "notes")
     commit(shop, {"NOTES.md": "<<<<<<< HEAD\na\n=======\nb\n>>>>>>> notes\n"})

@@ -34,7 +34,7 @@ async def test_search_takes_a_pattern_or_plain_text_and_is_bounded(github, model
         call("search", pattern="'; touch x; $(id)"),
     )
 
-    assert found == "shop.py:1:def total(price, count):"
+    assert found == "shop.py:1:def total(price, count):\nshop.py-2-    return price + count"
     assert plain.startswith("tests/test_shop.py:5:")
     assert many.endswith("VALUE_59 = 59\n[3940 more: narrow the search]")
     assert none.startswith("No line matches")

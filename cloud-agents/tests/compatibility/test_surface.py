@@ -14,6 +14,7 @@ SLOW = {"signals"}
 @pytest.mark.parametrize(
     "section", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in SECTIONS]
 )
+@pytest.mark.slow
 def test_what_each_release_offered_is_still_there(section, tmp_path, model):
     today = {section: SECTIONS[section](tmp_path, model)}
 

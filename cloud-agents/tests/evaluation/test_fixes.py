@@ -166,6 +166,7 @@ def test_a_case_that_cannot_detect_a_wrong_fix_is_ungraded(evaluate, sums, field
     assert reason in result.records["a"]["note"]
 
 
+@pytest.mark.slow
 def test_a_proof_that_the_hidden_tests_refute_is_counted_as_wrong(evaluate, sums, model, tmp_path):
     model.script(fixes_with(RIGHT), fixes_with(SPECIAL_CASE))
     report = evaluate("fix", [sums.fix_case("a"), sums.fix_case("b")], "--jobs", "1").report

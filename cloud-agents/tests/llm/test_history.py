@@ -1,3 +1,5 @@
+import pytest
+
 from cloud_agents.llm.model import Done
 from llm.chats import FakeTools, open_chat
 from standins.loopback import Response
@@ -53,6 +55,7 @@ async def test_a_history_that_overflows_the_window_is_compacted_and_sent_again(c
     assert context.usage.calls == 10
 
 
+@pytest.mark.slow
 async def test_the_token_cap_allows_every_call_that_the_call_cap_does(model):
     """At a quarter of the defaults, with output that would fill the history in a few calls."""
     model.script(*reads(29))

@@ -33,7 +33,9 @@ pytestmark = pytest.mark.asyncio(loop_scope="class")
 SECRET = "the-github-token-of-this-test"
 
 
-@pytest.fixture(scope="module", params=["memory", "sqlite", "postgresql"])
+@pytest.fixture(
+    scope="module", params=["memory", "sqlite", pytest.param("postgresql", marks=pytest.mark.slow)]
+)
 def database_url(request, tmp_path_factory):
     if request.param == "memory":
         yield None

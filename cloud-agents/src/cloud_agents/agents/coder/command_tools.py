@@ -28,8 +28,12 @@ _REDIRECTED = re.compile(r"""(?:>|\btee(?: -a)?) *["']?([\w.][\w./-]{0,200})""")
 _MAX_MATCHES, _MATCH_CHARS = 60, 200
 _TEST_OUTPUT_CHARS = 3000
 # As Perl's expression, or POSIX's where git lacks those; and as plain text if that finds nothing.
-_SEARCH = """for syntax in -P -E -F; do
-  git --no-pager grep --untracked --no-color -In $syntax -e {pattern} -- {path} 2>/dev/null && break
+# A few matches are shown with the lines that follow, which often saves reading the file.
+_SEARCH = """
+look() {{ git --no-pager grep --untracked --no-color -In "$@" -e {pattern} -- {path}; }}
+for syntax in -P -E -F; do
+  matches=$(look $syntax 2>/dev/null | head -n 4 | wc -l)
+  [ $matches = 0 ] || {{ look $syntax -A $((matches > 3 ? 0 : 8)) | grep -avx -e --; break; }}
 done | awk 'NR <= {most} {{ print substr($0, 1, {width}) }}
   END {{ if (NR > {most}) print "[" NR - {most} " more: narrow the search]" }}'"""
 

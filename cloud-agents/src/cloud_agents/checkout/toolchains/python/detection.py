@@ -22,7 +22,7 @@ _APPLICATION_FILES = ("requirements.txt", "Pipfile", "manage.py")
 def find_projects(files: RepoFiles) -> Iterator[Project]:
     packages = _packages(files)
     tests: dict[str, list[str]] = {folder: [] for folder in packages}
-    for path in sorted(filter(TEST_FILE.fullmatch, files.paths)):
+    for path in sorted(p for p in files.paths if "test" in p and TEST_FILE.fullmatch(p)):
         tests[_owner(path, packages)].append(path)
     tested = [folder for folder in packages if _has_suite(packages[folder], tests)]
     jobs = ci_jobs(files) if tested else []

@@ -88,7 +88,7 @@ class Python(Toolchain):
     def is_manifest(self, path: str) -> bool:
         name = path.rpartition("/")[2]
         return name in (*BUILD_FILES, *LOCK_FILES, "Pipfile") or bool(
-            REQUIREMENTS_FILE.fullmatch(path)
+            "requirements" in path and REQUIREMENTS_FILE.fullmatch(path)
         )
 
     def changes_test_config(self, path: str, before: bytes | None, after: bytes | None) -> bool:
