@@ -17,9 +17,9 @@ from the current folder, so a repository cannot configure the agent that works o
 
 Space around a value is dropped, and an empty value counts as unset unless a row says otherwise. A
 wrong value, or an unknown name in the file, stops the start and is named.
-`$HOME` and other variables in a value are filled in, unless it is in single quotes. The file is UTF-8.
-It may
-also hold proxy, certificate, package index and `OTEL_` variables, which are passed on.
+`$HOME` and other variables in a value are filled in, unless it is in single quotes. The file is
+UTF-8. It may also hold proxy, certificate, package index and `OTEL_` variables, which are passed
+on.
 """
 
 
