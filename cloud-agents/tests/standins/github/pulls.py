@@ -1,9 +1,8 @@
 """Routes for issues, pull requests and reviews."""
 
+import html
 import re
 import time
-
-from markdown_it import MarkdownIt
 
 from standins.github import rules
 from standins.github.calls import Refusal, found, invalid
@@ -31,7 +30,8 @@ def edit(item, fields):
 def get_issue(call, number):
     issue = call.shapes.issue(found(call.repo.item(number)))
     if ".html" in call.request.headers.get("Accept", ""):
-        issue["body_html"] = MarkdownIt().render(issue.pop("body") or "")
+        body = html.escape(issue.pop("body") or "")
+        issue["body_html"] = re.sub(r"!\[(.*?)\]\((.*?)\)", r'<img src="\2" alt="\1">', body)
     return Response(issue)
 
 
