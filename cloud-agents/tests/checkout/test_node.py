@@ -234,11 +234,18 @@ async def test_the_node_version_that_the_project_names_runs_its_tests():
 @pytest.mark.slow
 async def test_an_install_that_failed_is_not_repeated_for_another_command():
     scripts = {"test": "node --test && xo", "build": "true"}
-    manifest = {"scripts": scripts, "devDependencies": {"alpha": "no such:version"}}
+    manifest = {"scripts": scripts, "dependencies": {"alpha": "no such:version"}}
     async with opened({"package.json": json.dumps(manifest)}) as testbed:
         assert "Installing the packages" in testbed.setup_failure
     # Four candidates, of which one installs more.
     assert sum(step.startswith("Setting up") for step in testbed.steps) == 2
+
+
+@pytest.mark.slow
+async def test_a_tool_that_cannot_be_installed_and_that_no_test_uses_is_left_out():
+    files = package("node --test", alpha="no such:version", ms="2.1.3")
+    run = await run_base(files | {FILE: NODE_TEST + "it(require('ms')(1000), () => {})"})
+    assert run.tests == {f"{FILE}::1s": "passed"}
 
 
 async def test_tests_may_use_colour_and_their_output_is_shown_without_it():

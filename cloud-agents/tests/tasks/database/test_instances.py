@@ -198,7 +198,7 @@ def test_sigterm_gives_waiting_callers_their_task_and_logs_their_calls(sqlite_ur
         a2a, plain, skill = (reply.raise_for_status().json() for reply in replies)
     leaving.process.wait(10)
 
-    assert "goes on" in skill["error"]["message"]
+    assert "is still running" in skill["error"]["message"]
     ids = [a2a["result"]["id"], plain["result"]["task_id"], skill["error"]["data"]["task_id"]]
     logged = sql(sqlite_url, "SELECT method, task_id FROM cloud_agents_calls")
     assert set(zip(calls, ids, strict=True)) <= set(logged)
