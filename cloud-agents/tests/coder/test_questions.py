@@ -66,3 +66,13 @@ async def test_narration_and_a_call_written_as_text_are_corrected(shop, model):
     assert outcome(await shop.fix()) == CLEAN
     assert "You called no tool" in model.requests[1].last
     assert "a call of read_file as text" in model.requests[2].last
+
+
+async def test_a_call_that_is_written_as_text_again_is_made(shop, model):
+    written = say('{"name": "read_file", "arguments": {"path": "shop.py"}}\n</tool_call>')
+    model.script(written, written, DECLINE)
+
+    await shop.fix()
+
+    assert "as text" in model.requests[1].last
+    assert "price + count" in model.requests[2].last

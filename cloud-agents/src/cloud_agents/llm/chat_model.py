@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
+from uuid import uuid4
 
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
@@ -20,7 +21,7 @@ from cloud_agents.llm.history import (
     with_note,
     without_signatures,
 )
-from cloud_agents.llm.messages import note
+from cloud_agents.llm.messages import note, written_call
 from cloud_agents.llm.model import BudgetSpent, Conversation, ModelError
 from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext, Usage
@@ -46,6 +47,7 @@ class ChatModel(BaseLlm):
     on_error: Callable[[ModelError], None]
     _earlier: list[types.Content]
     """The conversation that this chat goes on from."""
+    _written_calls: int = 0
     _uncounted: int = 0
     """How many more tokens the last prompt had than its text shows, such as earlier thoughts."""
     _history: History
@@ -90,13 +92,25 @@ class ChatModel(BaseLlm):
         for _ in range(_TRIES):
             response = _with_whole_calls(await self._generate(request, correction))
             if (problem := _problem(response)) is None:
-                return response
+                return self._with_written_call(response, request)
             cut_off = problem == "MAX_TOKENS"
             correction = note("cut_off") if cut_off else note("unusable", problem=problem)
         remedy = ": raise MODEL_MAX_OUTPUT_TOKENS" if cut_off else ""
         raise ModelError(
             f"The model gave no usable reply in {_TRIES} tries; the last was {problem}{remedy}"
         )
+
+    def _with_written_call(self, response: LlmResponse, request: LlmRequest) -> LlmResponse:
+        """Once a model has written a call as text in spite of a correction, such calls are made."""
+        text = "" if response.get_function_calls() else reply_text(response)
+        if not (call := written_call(text, request.tools_dict)):
+            return response
+        self._written_calls += 1
+        if self._written_calls == 1:
+            return response
+        made = types.FunctionCall(id=f"call_{uuid4().hex[:12]}", name=call[0], args=call[1])
+        content = types.Content(role="model", parts=[types.Part(function_call=made)])
+        return response.model_copy(update={"content": without_signatures(content)})
 
     async def _generate(self, request: LlmRequest, correction: str | None) -> LlmResponse:
         """Make one call, and repeat it with a smaller history while it overflows the window."""

@@ -3,7 +3,8 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from importlib.resources import files
 from typing import Any
@@ -68,6 +69,15 @@ def read_answer(reply: str, answer: type[Answer]) -> Answer:
     if any(each != found[0] for each in found):
         raise UnreadableAnswer("it holds several different answers")
     return found[0]
+
+
+def written_call(reply: str, tools: Container[str]) -> tuple[str, dict[str, Any]] | None:
+    """The name and arguments of the one call that a reply holds as JSON, if it holds just one."""
+    with suppress(UnreadableAnswer):
+        match list(_objects(reply)):
+            case [{"name": str(name), "arguments": dict(arguments)}] if name in tools:
+                return name, arguments
+    return None
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:

@@ -17,7 +17,10 @@ def with_declarations(description: str, entries: Sequence[str]) -> str:
     """Each entry is `test: reason`."""
     lines = [" ".join([_PREFIX, *entry.split()]) for entry in entries]
     if not all(map(_LINE.match, lines)):
-        raise ToolError('Write each of changed_expectations as "test name: reason".')
+        raise ToolError(
+            "Leave changed_expectations out, unless you changed what an old test expects. "
+            'Then write each as "test name: reason".'
+        )
     return "\n\n".join(filter(None, [description, "\n".join(lines)]))
 
 
