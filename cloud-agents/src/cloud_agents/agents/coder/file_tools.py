@@ -8,13 +8,13 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from cloud_agents.agents.coder.edits import replace_text, rewrite, visible_text
-from cloud_agents.agents.coder.verify.syntax import first_error_line
 from cloud_agents.checkout.shell import Shell
 from cloud_agents.checkout.worktree import Checkout
 from cloud_agents.llm.model import ToolError
 from cloud_agents.redact import MASK, Redactor
 from cloud_agents.sandbox.files import FileMissing, FileRefused
 from cloud_agents.sandbox.sandbox import HEAD_BYTES, TAIL_BYTES
+from cloud_agents.syntax import first_error_line
 from cloud_agents.tasks.skill import TaskContext
 from cloud_agents.text import clip
 

@@ -10,8 +10,9 @@ from pathlib import PurePosixPath
 
 from cloud_agents.agents.reviewer.diff import FileDiff, hunks_between, lines_of, parse_hunks
 from cloud_agents.agents.reviewer.policy import ATTRIBUTES, ReviewPolicy, has_binary_name, is_binary
+from cloud_agents.conventions.loading import load_rulebook
 from cloud_agents.conventions.rulebook import Rulebook
-from cloud_agents.conventions.rules import folders_above, rule_files_for
+from cloud_agents.conventions.rules import folders_above
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import ForgeError, Repository
 from cloud_agents.forge.records import ChangedFile, Listing, PullRequest, Snapshot
@@ -44,12 +45,11 @@ async def load_change(
     base, start, head = (trees[sha] for sha in commits)
 
     paths = [change.path for change in changes.files]
-    rule_files = rule_files_for(paths)
-    wanted = [*rule_files, CONFIG_FILE, *(up + ATTRIBUTES for up in ["", *folders_above(paths)])]
+    wanted = [CONFIG_FILE, *(up + ATTRIBUTES for up in ["", *folders_above(paths)])]
     found = await base.find(wanted)
     at_base = (await base.snapshot()).files
 
-    def read_base() -> tuple[ReviewPolicy, Rulebook, list[FileDiff]]:
+    def read_base() -> tuple[ReviewPolicy, list[FileDiff]]:
         policy = ReviewPolicy.read(found, settings.review_skip)
         files = [
             FileDiff(c, skipped=policy.reason_to_skip(c, at_base.get(c.previous_path or c.path)))
@@ -59,9 +59,10 @@ async def load_change(
         for file in files:
             hunks = parse_hunks(file.change)
             file.hunks, file.rebuilt = hunks or [], hunks is None
-        return policy, Rulebook.from_files({p: found[p] for p in rule_files if p in found}), files
+        return policy, files
 
-    policy, rulebook, files = await asyncio.to_thread(read_base)
+    policy, files = await asyncio.to_thread(read_base)
+    rulebook = await load_rulebook((await base.listing()).ids, base.read_exactly, paths)
     size = 0
     for file in files:
         if file.rebuilt:

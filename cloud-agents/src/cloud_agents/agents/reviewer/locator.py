@@ -9,7 +9,7 @@ from textwrap import indent
 from typing import NamedTuple
 
 from cloud_agents.agents.reviewer.change import PullRequestChange
-from cloud_agents.agents.reviewer.checks import CredentialMask, credentials_in
+from cloud_agents.agents.reviewer.credentials import CredentialMask, credentials_in
 from cloud_agents.agents.reviewer.diff import DiffLine, lines_of
 from cloud_agents.agents.reviewer.findings import Finding, ProposedFinding
 from cloud_agents.forge.protocol import ForgeError

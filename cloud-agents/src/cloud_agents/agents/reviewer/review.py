@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
 from cloud_agents.agents.reviewer.change import load_change
-from cloud_agents.agents.reviewer.checks import CredentialMask, credentials_in, run_checks
+from cloud_agents.agents.reviewer.checks import run_checks
+from cloud_agents.agents.reviewer.credentials import CredentialMask, credentials_in
 from cloud_agents.agents.reviewer.diff import paginate
 from cloud_agents.agents.reviewer.findings import Finding, deduplicate
 from cloud_agents.agents.reviewer.judge import Judge

@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 from functools import cached_property
 from itertools import islice
 
-from cloud_agents.agents.reviewer.checks import credentials_in
+from cloud_agents.agents.reviewer.credentials import credentials_in
 from cloud_agents.agents.reviewer.diff import DiffLine, DiffPage, describe
 from cloud_agents.agents.reviewer.locator import MaskedHead
 from cloud_agents.agents.reviewer.policy import is_binary

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from cloud_agents.agents.coder.verify.syntax import (
+from cloud_agents.checkout.changes import FileChange
+from cloud_agents.syntax import (
     FunctionNode,
     ParsedFile,
     is_number,
@@ -15,7 +16,6 @@ from cloud_agents.agents.coder.verify.syntax import (
     statements,
     text,
 )
-from cloud_agents.checkout.changes import FileChange
 from cloud_agents.text import printable
 
 if TYPE_CHECKING:

@@ -18,11 +18,11 @@ from cloud_agents.agents.coder.verify.harness import (
     support_name,
 )
 from cloud_agents.agents.coder.verify.mutants import Edit, with_other_literals
-from cloud_agents.agents.coder.verify.syntax import code_of, comment_mark, is_string, parse, text
 from cloud_agents.checkout.changes import FileChange, read_changes
 from cloud_agents.checkout.clone import REGULAR_MODES, Clone
 from cloud_agents.checkout.test_files import is_manifest, looks_like_test
 from cloud_agents.checkout.testbed import Testbed
+from cloud_agents.syntax import code_of, comment_mark, is_string, parse, text
 from cloud_agents.threads import in_thread
 
 _MAX_SEARCHED = 30

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from cloud_agents.agents.coder.verify.syntax import ParsedFile, is_comment, parse, replaced, text
+from cloud_agents.syntax import ParsedFile, is_comment, parse, replaced, text
 
 if TYPE_CHECKING:
     from tree_sitter import Node

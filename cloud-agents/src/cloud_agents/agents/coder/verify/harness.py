@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from cloud_agents.agents.coder.verify.mutants import Edit
-from cloud_agents.agents.coder.verify.syntax import code_of, parse
 from cloud_agents.checkout.changes import FileChange
 from cloud_agents.checkout.clone import Clone
 from cloud_agents.checkout.manifests import table
@@ -18,6 +17,7 @@ from cloud_agents.checkout.scripts import (
     split_assignments,
 )
 from cloud_agents.checkout.testbed import Testbed
+from cloud_agents.syntax import code_of, parse
 
 _MAX_COMMANDS = 200
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ts-node|perl|ruby|php")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
-from cloud_agents.agents.coder.verify.syntax import code_of
 from cloud_agents.checkout.changes import FileChange
+from cloud_agents.syntax import code_of
 from cloud_agents.text import printable
 
 _DETECTS_THE_RUNNER = (

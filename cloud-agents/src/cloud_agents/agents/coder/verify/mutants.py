@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from cloud_agents.agents.coder.verify.docstrings import with_docstrings_from
-from cloud_agents.agents.coder.verify.syntax import (
+from cloud_agents.checkout.changes import FileChange
+from cloud_agents.syntax import (
     FunctionNode,
     ParsedFile,
     Replacement,
@@ -20,7 +21,6 @@ from cloud_agents.agents.coder.verify.syntax import (
     statements,
     text,
 )
-from cloud_agents.checkout.changes import FileChange
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -17,7 +17,7 @@ from cloud_agents.agents.coder.verify.change import (
 from cloud_agents.agents.coder.verify.inspection import inspects_code
 from cloud_agents.agents.coder.verify.mutants import Edit
 from cloud_agents.agents.coder.verify.runs import Runs, function_name, having, is_under, outcomes
-from cloud_agents.agents.coder.verify.syntax import FunctionNode, parse, text
+from cloud_agents.syntax import FunctionNode, parse, text
 
 _READS_SYNTAX = re.compile(r"getsource|ast\.parse|__code__|\bdis\.|go/parser")
 _INTERPRETED = {"python", "javascript"}

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from cloud_agents.agents.coder.verify.syntax import FunctionNode, ParsedFile, parse, replaced, text
 from cloud_agents.checkout.changes import FileChange
+from cloud_agents.syntax import FunctionNode, ParsedFile, parse, replaced, text
 
 if TYPE_CHECKING:
     from tree_sitter import Node

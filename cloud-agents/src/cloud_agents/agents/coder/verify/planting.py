@@ -19,10 +19,10 @@ from cloud_agents.agents.coder.verify.runs import (
     outcomes,
     without_parameters,
 )
-from cloud_agents.agents.coder.verify.syntax import code_of, comment_mark, is_malformed
 from cloud_agents.checkout.recipe import is_inside
 from cloud_agents.checkout.reports import TestRun
 from cloud_agents.checkout.test_files import looks_like_test
+from cloud_agents.syntax import code_of, comment_mark, is_malformed
 from cloud_agents.threads import in_thread
 
 _LABEL = "With a planted failing test"

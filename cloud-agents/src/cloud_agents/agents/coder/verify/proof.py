@@ -19,8 +19,8 @@ from cloud_agents.agents.coder.verify.change import (
 from cloud_agents.agents.coder.verify.mutants import with_other_text
 from cloud_agents.agents.coder.verify.mutation import Mutation, ProofResult
 from cloud_agents.agents.coder.verify.runs import Runs, function_name, having, outcomes
-from cloud_agents.agents.coder.verify.syntax import code_of
 from cloud_agents.checkout.reports import TestRun
+from cloud_agents.syntax import code_of
 from cloud_agents.threads import in_thread
 
 _USES_CHANCE = re.compile(

@@ -18,10 +18,10 @@ from cloud_agents.agents.coder.verify.runs import (
     outcomes,
     without_parameters,
 )
-from cloud_agents.agents.coder.verify.syntax import comment_mark, parse
 from cloud_agents.checkout.changes import FileChange, read_changes
 from cloud_agents.checkout.reports import TestRun
 from cloud_agents.checkout.test_files import looks_like_test
+from cloud_agents.syntax import comment_mark, parse
 from cloud_agents.threads import in_thread
 
 _OLD_TESTS_AGAIN = "The base's tests on this commit's code, again"
