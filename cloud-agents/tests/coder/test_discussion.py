@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloud_agents.agents.coder.discussion import visible
+from cloud_agents.forge.hidden_text import visible
 from coder.shop import (
     ADD_TEST,
     BRANCH,

@@ -204,3 +204,30 @@ async def test_access_tells_what_can_be_done_with_a_repository(host):
     assert (here.can_read, here.can_push, here.problem) == (True, True, None)
     assert not nowhere.can_read
     assert "acme/none" in nowhere.problem
+
+
+async def test_an_issue_is_opened_once_for_a_label_and_a_comment_is_deleted_by_key(
+    host, repository
+):
+    await host.add_issue("Another", "")
+    first, again = [await repository.open_issue_once(t, "B", label="list") for t in ("A", "Z")]
+    for key in ("one", "two"):
+        await repository.comment_once(first.number, key, key=key)
+    for _ in range(2):
+        await repository.delete_comment(first.number, key="one")
+    await repository.close_issue(first.number)
+
+    assert first == again
+    assert [comment.key for comment in await repository.comments(first.number)] == ["two"]
+    assert await repository.labelled_issues("list") == []
+    assert len(await repository.labelled_issues("list", closed_too=True)) == 1
+
+
+async def test_a_snapshot_passes_over_images_and_can_be_narrowed_to_a_text(host, repository):
+    sha = host.commit(BRANCH, {"a.png": "x" * 90, "b.json": "y" * 90, "z.py": "two = 2\n"})
+
+    snapshot = await repository.snapshot(sha, max_bytes=100)
+    narrowed = await repository.snapshot(sha, max_bytes=100, containing=b"two")
+
+    assert (snapshot.left_out, snapshot.complete) == ({"a.png", "b.json"}, False)
+    assert (set(narrowed.files), narrowed.complete) == ({"app.py", "z.py"}, True)

@@ -129,7 +129,10 @@ async def traffic(github):
         await repository.post_review(pull, approve=False, body="No", comments=inline)
         [thread] = await repository.review_threads(pull.number)
         await repository.reply_once(pull.number, thread.id, "Done", key="k")
+        await repository.resolve_thread(pull.number, thread.id)
         await repository.review_threads(pull.number)
+        await repository.open_issue_once("List", "Of things", label="list")
+        await repository.labelled_issues("list")
         await repository.failure_log(Check("run", "failed", id=failed.id))
         await repository.images(await repository.issue(repo.add_issue("Look", "![](x)").number))
         await repository.checks(sha)
@@ -149,6 +152,7 @@ async def traffic(github):
         await repository.find_merged_pull_request("fix/issue-1")
         await repository.comments(issue.number)
         await repository.comment_once(issue.number, "Done", key="k")
+        await repository.delete_comment(issue.number, key="k")
         await repository.close_issue((await repository.issue(issue.number)).number)
     fine_grained = Settings(github_token=github.add_token("agent", lacks={"checks:read"}))
     async with open_forge(fine_grained).open(NAME) as repository:
@@ -190,4 +194,4 @@ def test_our_graphql_is_valid_for_githubs_schema(traffic, tmp_path):
     text = from_npm("@octokit/graphql-schema@15", "schema.graphql", tmp_path)
     schema = build_schema(text, assume_valid=True)
     queries = {request.json["query"] for request in traffic if request.path == "/graphql"}
-    assert [validate(schema, parse(query)) for query in queries] == [[]] * 6
+    assert [validate(schema, parse(query)) for query in queries] == [[]] * 7

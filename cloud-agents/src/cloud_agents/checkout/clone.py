@@ -12,11 +12,11 @@ from uuid import uuid4
 from cloud_agents.checkout.git_dir import write_git_dir, write_lines
 from cloud_agents.checkout.lfs import LfsStore, Pointer
 from cloud_agents.forge.git import Git, GitError
+from cloud_agents.forge.records import EXECUTABLE_MODE, PLAIN_MODE, SUBMODULE_MODE
 from cloud_agents.sandbox.folders import remove_tree
 from cloud_agents.threads import in_thread
 
-REGULAR_MODES = ("100644", "100755")
-SUBMODULE_MODE = "160000"
+REGULAR_MODES = (PLAIN_MODE, EXECUTABLE_MODE)
 ATTRIBUTES = ".gitattributes"
 
 # This outranks every .gitattributes, so that none can hide a change from a diff.

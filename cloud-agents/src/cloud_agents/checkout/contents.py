@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 
 from cloud_agents.checkout import lfs
 from cloud_agents.checkout.cache import Cache
-from cloud_agents.checkout.clone import ATTRIBUTES, REGULAR_MODES, SUBMODULE_MODE, Clone
+from cloud_agents.checkout.clone import ATTRIBUTES, REGULAR_MODES, Clone
 from cloud_agents.checkout.git_dir import write_git_dir
 from cloud_agents.checkout.mirror import FETCH
 from cloud_agents.checkout.submodules import Source, UrlRefused, declared, source_of
 from cloud_agents.forge.git import Git, GitError
-from cloud_agents.forge.records import Remote
+from cloud_agents.forge.records import SUBMODULE_MODE, Remote
 from cloud_agents.text import named, printable
 
 _MAX_DEPTH = 8

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from cloud_agents.checkout.artifacts import Artifacts
 from cloud_agents.checkout.changes import changed_paths
-from cloud_agents.checkout.clone import ATTRIBUTES, SUBMODULE_MODE, Clone, Entry, Files
+from cloud_agents.checkout.clone import ATTRIBUTES, Clone, Entry, Files
 from cloud_agents.checkout.environment import Environment
 from cloud_agents.checkout.run_dirs import KEPT, RunDirs
 from cloud_agents.checkout.watcher import Activity, Watcher
+from cloud_agents.forge.records import SUBMODULE_MODE
 from cloud_agents.sandbox.folders import make_readable, remove_tree
 from cloud_agents.threads import in_thread, run_to_completion
 

@@ -62,6 +62,12 @@ class Repository(Protocol):
 
     async def issue(self, number: int) -> Issue: ...
 
+    async def labelled_issues(self, label: str, *, closed_too: bool = False) -> list[Issue]:
+        """Oldest first."""
+
+    async def open_issue_once(self, title: str, body: str, *, label: str) -> Issue:
+        """The oldest issue with this label, open or closed, or else a new one."""
+
     async def images(self, issue: Issue) -> list[Image]:
         """The first few in its body, as far as the forge serves them itself."""
 
@@ -70,6 +76,9 @@ class Repository(Protocol):
 
     async def comment_once(self, number: int, body: str, *, key: str) -> None:
         """Comment, unless we have commented there with this key."""
+
+    async def delete_comment(self, number: int, *, key: str) -> None:
+        """Our comment with this key, if there is one."""
 
     async def close_issue(self, number: int) -> None: ...
 
@@ -120,6 +129,9 @@ class Repository(Protocol):
     async def reply_once(self, number: int, thread: int, body: str, *, key: str) -> None:
         """Reply in a review thread, unless we have replied there with this key."""
 
+    async def resolve_thread(self, number: int, thread: int) -> None:
+        """Mark a review thread as resolved, where the forge has a way."""
+
     async def signs_commits(self) -> bool:
         """Whether the forge signs what `create_commit` makes with our credentials."""
 
@@ -132,9 +144,14 @@ class Repository(Protocol):
         """Move or create a branch, to a commit that the forge has. Never forced."""
 
     async def post_review(
-        self, pull: PullRequest, *, approve: bool, body: str, comments: Sequence[InlineComment]
+        self,
+        pull: PullRequest,
+        *,
+        approve: bool | None,
+        body: str,
+        comments: Sequence[InlineComment],
     ) -> Review:
-        """Review at `pull.head_sha`; as a comment review where we may not approve or block."""
+        """Review at `pull.head_sha`; as a comment for None, or where we may not approve or block."""
 
     async def merge(
         self, pull: PullRequest, method: MergeMethod = "squash", base_sha: str | None = None
@@ -152,8 +169,8 @@ class Repository(Protocol):
     async def listing(self, sha: str) -> Listing:
         """A commit's paths and object ids, in one request."""
 
-    async def snapshot(self, sha: str, *, max_bytes: int) -> Snapshot:
-        """A commit's files, in one request."""
+    async def snapshot(self, sha: str, *, max_bytes: int, containing: bytes = b"") -> Snapshot:
+        """A commit's text files, or those of them that hold some bytes, in one request."""
 
     async def read_file(self, sha: str, path: str) -> bytes | None:
         """One file of a commit, or None where there is no such file."""

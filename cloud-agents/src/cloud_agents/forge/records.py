@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 MergeMethod = Literal["squash", "merge", "rebase"]
 MergeState = Literal["clean", "unstable", "blocked", "behind", "unknown"]
+
+PLAIN_MODE, EXECUTABLE_MODE, LINK_MODE, SUBMODULE_MODE = "100644", "100755", "120000", "160000"
 
 
 @dataclass(frozen=True)
@@ -200,11 +202,13 @@ class Changes:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The regular files of a commit. Attributes can hide or rewrite some: check a `Listing`."""
+    """The text files of a commit. Attributes can hide or rewrite some: check a `Listing`."""
 
     files: Mapping[str, bytes]
     complete: bool
-    """False where a size cap left files out."""
+    """False where a size cap left text files out."""
+    left_out: frozenset[str] = frozenset()
+    """The paths that were seen, and not kept."""
 
 
 @dataclass(frozen=True)
@@ -214,6 +218,18 @@ class Listing:
     ids: Mapping[str, str]
     complete: bool = True
     """False past the number that the forge will list."""
+    modes: Mapping[str, str] = field(default_factory=dict)
+    """Of those that are not plain files."""
+
+    @classmethod
+    def of(cls, entries: Sequence[tuple[str, str, str]], *, complete: bool = True) -> Self:
+        """From each one's path, mode and object id."""
+        modes = {path: mode for path, mode, _ in entries if mode != PLAIN_MODE}
+        return cls({path: blob for path, _, blob in entries}, complete, modes)
+
+    def entry(self, path: str) -> tuple[str, str] | None:
+        """Its mode and object id."""
+        return (self.modes.get(path, PLAIN_MODE), self.ids[path]) if path in self.ids else None
 
 
 @dataclass(frozen=True, kw_only=True)

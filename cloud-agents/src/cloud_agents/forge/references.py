@@ -6,11 +6,17 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo
 
+from cloud_agents.forge.records import PullRequest
+
 _NAME = r"[A-Za-z0-9][\w-]{0,99}/(?!\.{1,2}(?![\w.-]))[\w.-]{1,100}"
 _SITE = r"(?:https?|ssh)://[^/\s]+/|git@[\w.-]+:|(?:www\.)?github\.com/"
 _REPOSITORY = re.compile(rf"({_SITE})?({_NAME})/?", re.ASCII)
 _LINK = re.compile(rf"(https?://[\w.:-]+/)({_NAME})/(issues|pull)/(\d{{1,10}})\b", re.ASCII)
 _SHORT = re.compile(rf"({_NAME})#(\d{{1,10}})", re.ASCII)
+_CLOSES = re.compile(
+    r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +(\S{0,300}?)(?:#|/issues/)(\d{1,9})\b"
+)
+_BRANCH_ISSUE = re.compile(r"fix[/-]issue-(\d{1,9})")
 
 
 def _is_on(site: str, host: str | None) -> bool:
@@ -71,3 +77,18 @@ def find_link(text: str, kind: Literal["issues", "pull"], host: str | None) -> R
         if what == kind and _is_on(site, host)
     }
     return links.pop() if len(links) == 1 else None
+
+
+def closed_by(body: str, repo_name: str = "") -> list[int]:
+    """The issues of its own repository that a pull request's body says it fixes."""
+    return [
+        int(number)
+        for place, number in _CLOSES.findall(body)
+        if not place or f"/{place.lower()}".endswith(f"/{repo_name.lower()}")
+    ]
+
+
+def linked_issues(pull: PullRequest, repo_name: str) -> list[int]:
+    named = _BRANCH_ISSUE.fullmatch(pull.head_branch)
+    own = [int(named[1])] if named else []
+    return list(dict.fromkeys([*own, *closed_by(pull.body, repo_name)]))

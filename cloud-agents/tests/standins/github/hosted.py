@@ -83,6 +83,7 @@ class Issue:
     state: str = "open"
     comments: list = field(default_factory=list)
     updated_at: float = field(default_factory=time.time)
+    labels: list = field(default_factory=list)
     reopened = False
 
     def __setattr__(self, name, value):

@@ -35,6 +35,33 @@ def get_issue(call, number):
     return Response(issue)
 
 
+def list_issues(call):
+    """Pull requests are among them."""
+    query = call.request.query
+    labels = set(filter(None, query.get("labels", "").split(",")))
+    items = [
+        item
+        for _, item in sorted((call.repo.issues | call.repo.pulls).items())
+        if query.get("state", "open") in (item.state, "all") and labels <= set(item.labels)
+    ]
+    return call.page(items if query.get("direction") == "asc" else items[::-1], call.shapes.issue)
+
+
+def open_issue(call):
+    fields = checked("Issue", call.request.json)
+    issue = call.repo.add_issue(fields["title"], fields.get("body"), author=call.account.login)
+    issue.labels = fields.get("labels", [])
+    return Response(call.shapes.issue(issue), 201)
+
+
+def delete_comment(call, comment_id):
+    for item in (call.repo.issues | call.repo.pulls).values():
+        if comment := next((c for c in item.comments if c.id == int(comment_id)), None):
+            item.comments.remove(comment)
+            return Response(b"", 204)
+    return found(None)
+
+
 def update_issue(call, number):
     issue = edit(found(call.repo.item(number)), checked("Issue", call.request.json))
     return Response(call.shapes.issue(issue))
@@ -199,6 +226,11 @@ def graphql(call):
         return Response({"data": {"viewer": {"login": call.account.login}}})
     if re.search(r"\brepository\(", query):
         return Response({"data": {"repository": rules.query_repository(call, query, variables)}})
+    if "resolveReviewThread" in query:
+        _, repo_id, number, first = variables["id"].split("_")
+        comments = call.github.repo_by_id(repo_id).pulls[int(number)].review_comments
+        next(each for each in comments if each.id == int(first)).resolved = True
+        return Response({"data": {"resolveReviewThread": {"thread": {"id": variables["id"]}}}})
     mutation = re.search("convertPullRequestToDraft|markPullRequestReadyForReview", query)[0]
     _, repo_id, number = variables["id"].split("_")
     repo, draft = call.github.repo_by_id(repo_id), mutation.endswith("Draft")

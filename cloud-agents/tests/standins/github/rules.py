@@ -143,6 +143,7 @@ def query_repository(call, query, variables):
     if re.search(r"\breviewThreads\b", query):
         nodes = [
             {"isResolved": first.resolved, "comments": {"nodes": [{"id": f"PRRC_{first.id}"}]}}
+            | {"id": f"PRRT_{repo.id}_{variables['number']}_{first.id}"}
             for first in repo.pulls[variables["number"]].review_comments
             if not first.reply_to
         ]

@@ -118,9 +118,14 @@ class Shapes:
             | {"number": item.number, "title": item.title, "body": item.body or None}
             | {"state": item.state, "closed_at": updated if item.state == "closed" else None}
             | {"html_url": f"{self.web}/{kind}/{item.number}", "comments": len(item.comments)}
-            | {"assignee": None, "milestone": None, "labels": [], "locked": False}
+            | {"assignee": None, "milestone": None, "locked": False}
+            | {"labels": [self.label(name) for name in item.labels]}
             | {"created_at": LONG_AGO, "updated_at": updated}
         )
+
+    def label(self, name):
+        about = {"name": name, "color": "ededed", "default": False, "description": None}
+        return identity("LA", zlib.crc32(name.encode())) | {"url": f"{self.api}/labels"} | about
 
     def issue(self, item):
         is_pull = item.number in self.repo.pulls

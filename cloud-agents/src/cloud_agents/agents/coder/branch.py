@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from cloud_agents.agents.coder.schemas import FLAT_BRANCH_PREFIX, FixRequest
 from cloud_agents.checkout.changes import changed_paths
-from cloud_agents.checkout.clone import SUBMODULE_MODE, Clone
+from cloud_agents.checkout.clone import Clone
 from cloud_agents.checkout.mirror import HEADS, Refs, fetch_branches, list_refs
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.git import GitError
 from cloud_agents.forge.markers import TASK_TRAILER, is_signed_for_app
 from cloud_agents.forge.protocol import Repository
-from cloud_agents.forge.records import Remote, TreeEntry
+from cloud_agents.forge.records import SUBMODULE_MODE, Remote, TreeEntry
 
 _UNFINISHED = " unfinished"
 _DROPPED_TESTS = " dropped-tests"

@@ -4,11 +4,10 @@ Each reads its input from the forge into a `ChangeRequest`. The steps after that
 prepare, attempt, verify, publish.
 """
 
-import re
 from contextlib import suppress
 
 from cloud_agents.agents.coder.branch import choose_branch
-from cloud_agents.agents.coder.discussion import comments_section, read_feedback, section, visible
+from cloud_agents.agents.coder.discussion import comments_section, read_feedback, section
 from cloud_agents.agents.coder.evidence_marker import read_evidence
 from cloud_agents.agents.coder.prepare import ChangeRequest, Services, prepare
 from cloud_agents.agents.coder.publish import publish
@@ -20,15 +19,15 @@ from cloud_agents.agents.coder.schemas import FixRequest, FixResult, ReviseReque
 from cloud_agents.agents.coder.selection import best_attempt
 from cloud_agents.agents.coder.verify import Verifier
 from cloud_agents.errors import AgentError
+from cloud_agents.forge.hidden_text import visible
 from cloud_agents.forge.protocol import ForgeError, Repository
 from cloud_agents.forge.records import Comment, Image, Issue, PullRequest
+from cloud_agents.forge.references import linked_issues
 from cloud_agents.tasks.skill import TaskContext
 from cloud_agents.text import clip
 
 _ISSUE_CHARS = 30_000
 _DESCRIPTION_CHARS = 6000
-_BRANCH_ISSUE = re.compile(r"fix[/-]issue-(\d{1,9})")
-_CLOSED_ISSUE = re.compile(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d{1,9})\b")
 
 
 async def fix(request: FixRequest, context: TaskContext, services: Services) -> FixResult:
@@ -156,9 +155,9 @@ async def _linked_issue(
     repository: Repository, pull: PullRequest, services: Services
 ) -> tuple[str, list[Image]]:
     """A section with the issue that the pull request is for, if it has one that we may read."""
-    if link := _BRANCH_ISSUE.fullmatch(pull.head_branch) or _CLOSED_ISSUE.search(pull.body):
+    for number in linked_issues(pull, repository.name)[:1]:
         with suppress(ForgeError):
-            issue = await repository.issue(int(link[1]))
+            issue = await repository.issue(number)
             comments = [c for c in await repository.comments(issue.number) if c.trusted]
             text = clip(f"{issue.title}\n\n{visible(issue.body)}".strip(), _ISSUE_CHARS)
             text = (

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from textwrap import indent
 
-from cloud_agents.agents.coder.discussion import visible
 from cloud_agents.agents.coder.evidence import DraftReason, Evidence, SuiteEvidence
 from cloud_agents.agents.coder.evidence_marker import DRAFTED, END, START, EvidenceMarker
 from cloud_agents.agents.coder.schemas import Proof
@@ -12,6 +11,7 @@ from cloud_agents.agents.coder.verify import VerifiedChange
 from cloud_agents.checkout.linting import LintResult
 from cloud_agents.checkout.search import FROM_MODEL
 from cloud_agents.conventions.rules import digest
+from cloud_agents.forge.hidden_text import visible
 from cloud_agents.forge.markers import DRAFT_PREFIX
 from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.text import clip, code_block, inert, truncate

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from cloud_agents.agents.reviewer.diff import FileDiff, hunks_between, lines_of, parse_hunks
-from cloud_agents.agents.reviewer.policy import ATTRIBUTES, ReviewPolicy, has_binary_name, is_binary
+from cloud_agents.agents.reviewer.policy import ATTRIBUTES, ReviewPolicy
 from cloud_agents.conventions.loading import load_rulebook
 from cloud_agents.conventions.rulebook import Rulebook
 from cloud_agents.conventions.rules import folders_above
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import ForgeError, Repository
 from cloud_agents.forge.records import ChangedFile, Listing, PullRequest, Snapshot
+from cloud_agents.forge.snapshots import has_binary_name, is_binary
 from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.settings.groups import ReviewerSettings
 

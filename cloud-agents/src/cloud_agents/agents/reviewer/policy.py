@@ -17,11 +17,6 @@ _LOCK_FILES = (
     "npm-shrinkwrap.json go.sum go.work.sum Package.resolved"
 )
 _GENERATED = "*.min.js *.min.css *.js.map *.css.map *_pb2.py *_pb2.pyi *_pb2_grpc.py *.pb.go"
-_BINARY_TYPES = (
-    "png jpg jpeg gif webp avif ico icns bmp tif tiff heic psd pdf woff woff2 ttf otf eot mp3 mp4 "
-    "mov avi wav ogg flac webm zip gz tgz bz2 xz zst 7z tar jar whl doc docx xls xlsx ppt pptx "
-    "odt ods bin dat db sqlite sqlite3 mo parquet npy npz onnx safetensors"
-)
 _GENERATED_HEADER = re.compile(
     rb"^\W{1,8}(?:@generated\b|.{0,80}generated.{0,200}DO NOT EDIT)", re.M
 )
@@ -63,14 +58,6 @@ class ReviewPolicy:
                 return reason if listed else None
         generated = at_base and _GENERATED_HEADER.search(at_base[:_HEADER_BYTES])
         return "generated, by its header" if generated else None
-
-
-def is_binary(content: bytes) -> bool:
-    return b"\0" in content[:8000]  # as git decides
-
-
-def has_binary_name(path: str) -> bool:
-    return PurePosixPath(path).suffix.lower().removeprefix(".") in _BINARY_TYPES.split()
 
 
 def _read_config(data: bytes) -> tuple[GitIgnoreSpec, GitIgnoreSpec, list[str]]:

@@ -11,11 +11,11 @@ from itertools import islice
 from cloud_agents.agents.reviewer.credentials import credentials_in
 from cloud_agents.agents.reviewer.diff import DiffLine, DiffPage, describe
 from cloud_agents.agents.reviewer.locator import MaskedHead
-from cloud_agents.agents.reviewer.policy import is_binary
 from cloud_agents.conventions.datastore import DataStore
 from cloud_agents.conventions.rules import Rule
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import ForgeError
+from cloud_agents.forge.snapshots import is_binary
 from cloud_agents.llm.model import Tool, ToolError
 from cloud_agents.text import truncate
 

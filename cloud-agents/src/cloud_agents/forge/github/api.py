@@ -201,7 +201,7 @@ class GitHubApi:
             raise NoResponse(f"GitHub answered {response.status} to {request}")
         if response.status >= 400 or (response.status >= 300 and not _DOWNLOAD.search(path)):
             raise self._error(response, request, needs, signed_in=bool(token))
-        if response.json is None and response.status < 300:
+        if response.json is None and response.status < 300 and response.status != 204:
             raise ForgeError(
                 f"{self._settings.github_api_url} answered {request} with no JSON: "
                 "set GITHUB_API_URL to the API's root, such as https://HOST/api/v3"

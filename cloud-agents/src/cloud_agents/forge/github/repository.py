@@ -3,8 +3,9 @@
 import base64
 import re
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -44,6 +45,7 @@ from cloud_agents.forge.records import (
     Snapshot,
     TreeEntry,
 )
+from cloud_agents.forge.snapshots import SnapshotBuilder
 from cloud_agents.settings.groups import ForgeSettings
 
 _READ_CODE = "Contents: read"
@@ -52,6 +54,7 @@ _READ_PULLS = "Pull requests: read"
 _WRITE_ISSUES = "Issues: write"
 _WRITE_PULLS = "Pull requests: write"
 
+_EVENTS = {True: "APPROVE", False: "REQUEST_CHANGES", None: "COMMENT"}
 _MAX_TITLE = 256
 _MAX_BODY = 65_000  # GitHub's limit is 65,536, and a marker may follow
 _TRUNCATED = "\n\n(Truncated at GitHub's size limit.)"
@@ -134,6 +137,26 @@ class GitHubRepository:
             raise NotFound(f"{self.name}#{number} has moved to {response['html_url']}")
         return responses.issue(response)
 
+    async def labelled_issues(self, label: str, *, closed_too: bool = False) -> list[Issue]:
+        return list(map(responses.issue, await self._labelled(label, closed_too)))
+
+    async def _labelled(self, label: str, closed_too: bool) -> list[Any]:
+        path, state = f"{self._path}/issues", "all" if closed_too else "open"
+        items = await self._api.pages(
+            path, needs=_READ_ISSUES, labels=label, state=state, direction="asc"
+        )
+        return [item for item in items if "pull_request" not in item]
+
+    async def open_issue_once(self, title: str, body: str, *, label: str) -> Issue:
+        async def find() -> Any:
+            return next(iter(await self._labelled(label, closed_too=True)), None)
+
+        path, fields = f"{self._path}/issues", {"title": title, "body": body, "labels": [label]}
+        issue = await find() or await self._api.send_once(
+            "POST", path, fields, needs=_WRITE_ISSUES, find=find
+        )
+        return responses.issue(issue)
+
     async def images(self, issue: Issue) -> list[Image]:
         if not images.MENTION.search(issue.body):
             return []
@@ -151,6 +174,9 @@ class GitHubRepository:
     async def reply_once(self, number: int, thread: int, body: str, *, key: str) -> None:
         await self._threads.reply_once(number, thread, _truncate_body(body), key)
 
+    async def resolve_thread(self, number: int, thread: int) -> None:
+        await self._threads.resolve(number, thread)
+
     async def signs_commits(self) -> bool:
         return self._api.credentials.is_app
 
@@ -163,17 +189,23 @@ class GitHubRepository:
         await self._commits.advance(branch, commit, is_new=is_new)
 
     async def comment_once(self, number: int, body: str, *, key: str) -> None:
-        path, marker = f"{self._path}/issues/{number}/comments", comment_marker(key)
-
-        async def find() -> Any:
-            for post in await self._api.pages(path, needs=_READ_ISSUES):
-                if (post.get("body") or "").endswith(marker) and await self._trust.trusts(post):
-                    return post
-            return None
-
+        path, find = f"{self._path}/issues/{number}/comments", partial(self._comment, number, key)
         if not await find():
-            comment = {"body": f"{_truncate_body(body)}\n\n{marker}"}
+            comment = {"body": f"{_truncate_body(body)}\n\n{comment_marker(key)}"}
             await self._api.send_once("POST", path, comment, needs=_WRITE_ISSUES, find=find)
+
+    async def delete_comment(self, number: int, *, key: str) -> None:
+        if post := await self._comment(number, key):
+            path = f"{self._path}/issues/comments/{post['id']}"
+            with suppress(ResourceNotFound):
+                await self._api.send_idempotent("DELETE", path, needs=_WRITE_ISSUES)
+
+    async def _comment(self, number: int, key: str) -> Any:
+        path, marker = f"{self._path}/issues/{number}/comments", comment_marker(key)
+        for post in await self._api.pages(path, needs=_READ_ISSUES):
+            if (post.get("body") or "").endswith(marker) and await self._trust.trusts(post):
+                return post
+        return None
 
     async def close_issue(self, number: int) -> None:
         closed = {"state": "closed", "state_reason": "completed"}
@@ -241,7 +273,12 @@ class GitHubRepository:
         return [post for post in posts if post["state"] != "PENDING"]
 
     async def post_review(
-        self, pull: PullRequest, *, approve: bool, body: str, comments: Sequence[InlineComment]
+        self,
+        pull: PullRequest,
+        *,
+        approve: bool | None,
+        body: str,
+        comments: Sequence[InlineComment],
     ) -> Review:
         body = _truncate_body(body).strip()
         review = {
@@ -270,7 +307,7 @@ class GitHubRepository:
                     raise CommentsRefused(str(error)) from error
                 raise
 
-        posted = await find() or await submit("APPROVE" if approve else "REQUEST_CHANGES")
+        posted = await find() or await submit(_EVENTS[approve])
         return responses.review(posted, trusted=True)
 
     async def merge(
@@ -316,15 +353,18 @@ class GitHubRepository:
         response = await self._api.get(
             f"{self._path}/git/trees/{sha}", needs=_READ_CODE, recursive=1
         )
-        ids = {entry["path"]: entry["sha"] for entry in response["tree"] if entry["type"] != "tree"}
-        return Listing(ids, complete=not response["truncated"])
+        entries = [
+            (e["path"], e["mode"], e["sha"]) for e in response["tree"] if e["type"] != "tree"
+        ]
+        return Listing.of(entries, complete=not response["truncated"])
 
-    async def snapshot(self, sha: str, *, max_bytes: int) -> Snapshot:
+    async def snapshot(self, sha: str, *, max_bytes: int, containing: bytes = b"") -> Snapshot:
         async def download() -> Snapshot:
             response = await self._api.send_idempotent(
                 "GET", f"{self._path}/tarball/{sha}", needs=_READ_CODE
             )
-            return await download_snapshot(response.headers["location"], max_bytes)
+            builder = SnapshotBuilder(max_bytes, containing)
+            return await download_snapshot(response.headers["location"], builder)
 
         return await self._api.with_retries(download)
 

@@ -13,10 +13,11 @@ _THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: Stri
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {
     reviewThreads(first: 100, after: $after) {
       pageInfo { hasNextPage endCursor }
-      nodes { isResolved comments(first: 1) { nodes { id } } }
+      nodes { id isResolved comments(first: 1) { nodes { id } } }
     }
   } }
 }"""
+_RESOLVE = "mutation($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { id } } }"
 
 
 class ReviewThreads:
@@ -29,12 +30,12 @@ class ReviewThreads:
         threads: dict[int, list[Any]] = {}
         for post in await self._api.pages(self._path(number), needs=_READ_PULLS):
             threads.setdefault(post.get("in_reply_to_id") or post["id"], []).append(post)
-        resolved = await self._resolved(number) if threads else set()
+        nodes = await self._nodes(number) if threads else {}
         return [
             responses.review_thread(
                 posts[0],
                 [responses.comment(post, await self._trust.trusts(post)) for post in posts],
-                resolved=posts[0]["node_id"] in resolved,
+                resolved=nodes.get(posts[0]["node_id"], {}).get("isResolved", False),
             )
             for posts in threads.values()
         ]
@@ -52,13 +53,20 @@ class ReviewThreads:
             reply = {"body": f"{body}\n\n{comment_marker(key)}"}
             await self._api.send_once("POST", path, reply, needs="Pull requests: write", find=find)
 
+    async def resolve(self, number: int, thread: int) -> None:
+        posts = await self._api.pages(self._path(number), needs=_READ_PULLS)
+        first = next((post["node_id"] for post in posts if post["id"] == thread), "")
+        if (node := (await self._nodes(number)).get(first)) and not node["isResolved"]:
+            needs = "Pull requests: write and Contents: write"
+            await self._api.graphql(_RESOLVE, needs=needs, id=node["id"])
+
     def _path(self, number: int) -> str:
         return f"/repos/{self._repo_name}/pulls/{number}/comments"
 
-    async def _resolved(self, number: int) -> set[str]:
-        """The node ids of their first comments. Only GraphQL knows, and it needs a token."""
+    async def _nodes(self, number: int) -> dict[str, Any]:
+        """By the node id of the first comment. Only GraphQL has threads, and it needs a token."""
         owner, name = self._repo_name.split("/")
-        resolved: set[str] = set()
+        nodes: dict[str, Any] = {}
         page = {"hasNextPage": True, "endCursor": None}
         while page["hasNextPage"]:
             try:
@@ -73,7 +81,7 @@ class ReviewThreads:
             except RequestRejected:
                 break
             threads = data["repository"]["pullRequest"]["reviewThreads"]
-            done = (thread for thread in threads["nodes"] if thread["isResolved"])
-            resolved.update(first["id"] for each in done for first in each["comments"]["nodes"])
+            for each in threads["nodes"]:
+                nodes |= {first["id"]: each for first in each["comments"]["nodes"]}
             page = threads["pageInfo"]
-        return resolved
+        return nodes

@@ -20,11 +20,12 @@ from github.Requester import Requester
 
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.forge.records import Remote, Snapshot
+from cloud_agents.forge.snapshots import SnapshotBuilder
 
 JSON, HTML = "application/vnd.github+json", "application/vnd.github.html+json"
 TIMEOUT_SECONDS = 30
-# A file that does not fit is skipped in favour of later, smaller ones, up to this read limit.
-_READ_FACTOR = 4
+# Images and large files are passed over in favour of later ones, up to this read limit.
+_READ_FACTOR = 40
 _READ_SLACK = 8 * 2**20
 _DOWNLOAD_ERRORS = (OSError, EOFError, zlib.error, tarfile.TarError, urllib3.exceptions.HTTPError)
 
@@ -97,14 +98,14 @@ class ApiConnection:
         self._client.close()
 
 
-async def download_snapshot(url: str, max_bytes: int) -> Snapshot:
+async def download_snapshot(url: str, builder: SnapshotBuilder) -> Snapshot:
     """Streams an archive, which PyGithub cannot: it buffers bodies and knows only the API's host.
 
     GitHub signs the URL, so no token is sent with it and no error message includes it.
     """
     cancelled = threading.Event()
     try:
-        return await _in_thread(lambda: _unpack(url, max_bytes, cancelled))
+        return await _in_thread(lambda: _unpack(url, builder, cancelled))
     except _DOWNLOAD_ERRORS as error:
         raise NoResponse(
             f"GitHub's archive download was incomplete ({type(error).__name__})"
@@ -113,26 +114,22 @@ async def download_snapshot(url: str, max_bytes: int) -> Snapshot:
         cancelled.set()
 
 
-def _unpack(url: str, max_bytes: int, cancelled: threading.Event) -> Snapshot:
-    files: dict[str, bytes] = {}
-    bytes_left, complete = max_bytes, True
+def _unpack(url: str, builder: SnapshotBuilder, cancelled: threading.Event) -> Snapshot:
     with requests.get(
         url, auth=Requester.noopAuth, stream=True, timeout=TIMEOUT_SECONDS
     ) as response:
         response.raise_for_status()
-        limit = _READ_FACTOR * max_bytes + _READ_SLACK
+        limit = _READ_FACTOR * builder.max_bytes + _READ_SLACK
         stream = _LimitedReader(gzip.GzipFile(fileobj=response.raw), limit, cancelled)
         try:
             with tarfile.open(fileobj=stream, mode="r|", errors="replace") as archive:
-                for member in archive:
-                    if member.size > bytes_left:
-                        complete = False
-                    elif member.isfile() and (content := archive.extractfile(member)):
-                        files[member.name.partition("/")[2]] = content.read()
-                        bytes_left -= member.size
+                for member in filter(tarfile.TarInfo.isfile, archive):
+                    path = member.name.partition("/")[2]
+                    if builder.wants(path, member.size) and (file := archive.extractfile(member)):
+                        builder.add(path, file.read())
         except _StopReading:
-            complete = False
-    return Snapshot(files, complete)
+            builder.complete = False
+    return builder.build()
 
 
 async def download(url: str, max_bytes: int) -> tuple[str, bytes] | None:

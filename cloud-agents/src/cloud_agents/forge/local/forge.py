@@ -1,6 +1,5 @@
 """A forge on plain git repositories, for use with no GitHub account."""
 
-import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -10,6 +9,7 @@ from cloud_agents.forge.git import Git, GitError
 from cloud_agents.forge.local import history
 from cloud_agents.forge.local.pulls import ACCOUNT, BRANCHES, LocalPulls, pull_of
 from cloud_agents.forge.local.store import ItemStore, StoredComment, StoredItem, StoredReview
+from cloud_agents.forge.markers import marked_key
 from cloud_agents.forge.protocol import ForgeError, MergeRefused, NotFound, require_allowed
 from cloud_agents.forge.records import (
     BranchRules,
@@ -30,10 +30,11 @@ from cloud_agents.forge.records import (
     Snapshot,
     TreeEntry,
 )
+from cloud_agents.forge.references import closed_by
+from cloud_agents.forge.snapshots import SnapshotBuilder
 from cloud_agents.settings.groups import ForgeSettings
 
 _CONTEXT_LINES = 3
-_CLOSES = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d{1,10})\b", re.IGNORECASE)
 
 
 class LocalForge:
@@ -114,6 +115,14 @@ class LocalRepository:
         )
         return self._as_issue(item)
 
+    async def labelled_issues(self, label: str, *, closed_too: bool = False) -> list[Issue]:
+        items = (item for item in await self._store.all() if item.label == label)
+        return [self._as_issue(item) for item in items if item.open or closed_too]
+
+    async def open_issue_once(self, title: str, body: str, *, label: str) -> Issue:
+        new = StoredItem(title=title, body=body, label=label)
+        return self._as_issue(await self._store.add(new, unless=lambda item: item.label == label))
+
     async def issue(self, number: int) -> Issue:
         return self._as_issue(await self._store.get(number))
 
@@ -135,6 +144,12 @@ class LocalRepository:
                 item.comments.append(StoredComment(body=body, key=key))
 
         await self._store.change(number, add)
+
+    async def delete_comment(self, number: int, *, key: str) -> None:
+        def delete(item: StoredItem) -> None:
+            item.comments = [comment for comment in item.comments if comment.key != key]
+
+        await self._store.change(number, delete)
 
     async def close_issue(self, number: int) -> None:
         def close(item: StoredItem) -> None:
@@ -212,7 +227,7 @@ class LocalRepository:
                     line=comment.line,
                     code="\n".join(f" {line}" for line in then[shown]),
                     outdated=then[shown] != now[shown],
-                    resolved=False,
+                    resolved=len(threads) + 1 in (stored.resolved or ()),
                     comments=list(map(_as_comment, [comment, *replies])),
                 )
                 threads.append(thread)
@@ -231,8 +246,19 @@ class LocalRepository:
 
         await self._store.change(number, add)
 
+    async def resolve_thread(self, number: int, thread: int) -> None:
+        def resolve(item: StoredItem) -> None:
+            pull_of(item).resolved = sorted({*(pull_of(item).resolved or ()), thread})
+
+        await self._store.change(number, resolve)
+
     async def post_review(
-        self, pull: PullRequest, *, approve: bool, body: str, comments: Sequence[InlineComment]
+        self,
+        pull: PullRequest,
+        *,
+        approve: bool | None,
+        body: str,
+        comments: Sequence[InlineComment],
     ) -> Review:
         stored = [
             StoredComment(
@@ -240,7 +266,10 @@ class LocalRepository:
             )
             for each in comments
         ]
-        review = StoredReview(approve=approve, commit=pull.head_sha, body=body, comments=stored)
+        review = StoredReview(
+            approve=bool(approve), commit=pull.head_sha, body=body, comments=stored
+        )
+        review.neutral = approve is None or None
 
         def add(item: StoredItem) -> None:
             reviews = pull_of(item).reviews
@@ -254,16 +283,18 @@ class LocalRepository:
         approved = Review(
             ACCOUNT, "approved", review.commit, review.body, True, self._pulls.url(number)
         )
-        return approved if review.approve else replace(approved, state="changes_requested")
+        if review.approve:
+            return approved
+        return replace(approved, state="commented" if review.neutral else "changes_requested")
 
     async def merge(
         self, pull: PullRequest, method: MergeMethod = "squash", base_sha: str | None = None
     ) -> None:
         """Always a squash, the one method that `branch_rules` allows."""
         await self._pulls.merge(pull.number, pull.head_sha, base_sha)
-        for number in _CLOSES.findall(pull.body):
+        for number in closed_by(pull.body):
             with suppress(ForgeError):  # as on GitHub, a wrong number does not undo the merge
-                await self.close_issue(int(number))
+                await self.close_issue(number)
 
     async def enqueue(self, pull: PullRequest, base_sha: str | None = None) -> None:
         raise MergeRefused("a local repository has no merge queue")
@@ -277,15 +308,15 @@ class LocalRepository:
     async def listing(self, sha: str) -> Listing:
         return await history.listing(self._git, sha)
 
-    async def snapshot(self, sha: str, *, max_bytes: int) -> Snapshot:
-        return await history.snapshot(self._git, sha, max_bytes)
+    async def snapshot(self, sha: str, *, max_bytes: int, containing: bytes = b"") -> Snapshot:
+        return await history.snapshot(self._git, sha, SnapshotBuilder(max_bytes, containing))
 
     async def read_file(self, sha: str, path: str) -> bytes | None:
         return await history.read_file(self._git, sha, path)
 
 
 def _as_comment(comment: StoredComment) -> Comment:
-    return Comment(ACCOUNT, comment.body, True, comment.key)
+    return Comment(ACCOUNT, comment.body, True, comment.key or marked_key(comment.body))
 
 
 def _as_posted(review: StoredReview) -> object:

@@ -6,6 +6,7 @@ from typing import Literal
 from cloud_agents.forge.git import Git, GitError
 from cloud_agents.forge.protocol import ForgeError, NotFound
 from cloud_agents.forge.records import ChangedFile, Changes, Commit, Comparison, Listing, Snapshot
+from cloud_agents.forge.snapshots import SnapshotBuilder
 from cloud_agents.forge.trees import merge_base
 
 _STATUS: dict[str, Literal["added", "removed", "renamed"]] = {
@@ -14,6 +15,7 @@ _STATUS: dict[str, Literal["added", "removed", "renamed"]] = {
     "R": "renamed",
 }
 _REGULAR_FILE = "100"
+_BATCH_BYTES = 16 << 20
 
 
 async def resolve(git: Git, revision: str) -> str | None:
@@ -83,27 +85,28 @@ def _hunks(section: str) -> str:
 
 
 async def listing(git: Git, sha: str) -> Listing:
-    return Listing({path: blob for _, blob, _, path in await _entries(git, sha)})
+    rows = await _tree_rows(git, sha)
+    return Listing.of([(path, mode, blob) for (mode, _, blob), path in rows])
 
 
-async def snapshot(git: Git, sha: str, max_bytes: int) -> Snapshot:
-    wanted, bytes_left, complete = [], max_bytes, True
-    for mode, blob, size, path in await _entries(git, sha):
-        if not mode.startswith(_REGULAR_FILE):
-            continue
-        if int(size) > bytes_left:
-            complete = False
-        else:
-            bytes_left -= int(size)
-            wanted.append((blob, int(size), path))
-    blobs = "".join(f"{blob}\n" for blob, _, _ in wanted)
-    batch = await git.run("cat-file", "--batch", stdin=blobs.encode())
-    files, position = {}, 0
-    for _, length, path in wanted:
-        start = batch.index(b"\n", position) + 1
-        files[path] = batch[start : start + length]
-        position = start + length + 1
-    return Snapshot(files, complete)
+async def snapshot(git: Git, sha: str, builder: SnapshotBuilder) -> Snapshot:
+    batches: list[list[tuple[str, int, str]]] = [[]]
+    room = _BATCH_BYTES
+    for (mode, _, blob, size), path in await _tree_rows(git, sha, "--long"):
+        # A blob that a partial clone lacks has no size.
+        if mode.startswith(_REGULAR_FILE) and size.isdigit() and builder.wants(path, int(size)):
+            if (room := room - int(size)) < 0:
+                batches.append([])
+                room = _BATCH_BYTES
+            batches[-1].append((blob, int(size), path))
+    for batch in filter(None, batches):
+        blobs = "".join(f"{blob}\n" for blob, _, _ in batch)
+        output, position = await git.run("cat-file", "--batch", stdin=blobs.encode()), 0
+        for _, length, path in batch:
+            start = output.index(b"\n", position) + 1
+            builder.add(path, output[start : start + length])
+            position = start + length + 1
+    return builder.build()
 
 
 async def read_file(git: Git, sha: str, path: str) -> bytes | None:
@@ -117,14 +120,10 @@ async def read_file(git: Git, sha: str, path: str) -> bytes | None:
     return content[:-1] if re.fullmatch(rb"[0-9a-f]+ blob \d+", header) else None
 
 
-async def _entries(git: Git, sha: str) -> list[tuple[str, str, str, str]]:
+async def _tree_rows(git: Git, sha: str, *options: str) -> list[tuple[list[str], str]]:
     try:
-        rows = await git.run("ls-tree", "--full-tree", "--long", "-z", "-r", sha)
+        rows = await git.run("ls-tree", "--full-tree", *options, "-z", "-r", sha)
     except GitError as error:
         raise NotFound(f"{git.folder} has no commit {sha}") from error
-    entries = []
-    for row in _fields(rows):
-        about, _, path = row.partition("\t")
-        mode, _, blob, size = about.split()
-        entries.append((mode, blob, size, path))
-    return entries
+    parts = (row.partition("\t") for row in _fields(rows))
+    return [(about.split(), path) for about, _, path in parts]

@@ -37,6 +37,8 @@ class StoredComment(_Stored):
 
 class StoredReview(_Stored):
     approve: bool
+    neutral: bool | None = None
+    """It neither approves nor asks for changes."""
     commit: str
     body: str
     comments: list[StoredComment] = []
@@ -58,6 +60,8 @@ class StoredPull(_Stored):
     draft: bool = False
     reviews: list[StoredReview] = []
     replies: list[StoredComment] = []
+    resolved: list[int] | None = None
+    """Threads, by their place."""
     squashes: list[Squash] = []
     """Recorded before the base moves to one, so that a crash between the two hides no merge."""
     merged: Squash | None = None
@@ -73,6 +77,7 @@ class StoredItem(_Stored):
     open: bool = True
     comments: list[StoredComment] = []
     pull: StoredPull | None = None
+    label: str | None = None
 
 
 class ItemStore:
