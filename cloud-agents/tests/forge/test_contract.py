@@ -161,13 +161,13 @@ async def test_changes_are_those_since_the_merge_base(host, repository):
 
 
 async def test_a_snapshot_holds_what_fits_and_says_if_that_is_all(host, repository):
-    sha = host.commit("develop", {"big.bin": bytes(5000), "한글.txt": ""})
+    sha = host.commit("develop", {"big.txt": "x" * 5000, "한글.txt": ""})
     small = {path: text.encode() for path, text in FILES.items()} | {"한글.txt": b""}
 
     whole = await repository.snapshot(sha, max_bytes=10_000)
     capped = await repository.snapshot(sha, max_bytes=1000)
 
-    assert (whole.files, whole.complete) == (small | {"big.bin": bytes(5000)}, True)
+    assert (whole.files, whole.complete) == (small | {"big.txt": b"x" * 5000}, True)
     assert (capped.files, capped.complete) == (small, False)
 
 

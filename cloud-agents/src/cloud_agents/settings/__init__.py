@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import model_validator
 
 from cloud_agents.settings.groups import (
+    AutopilotSettings,
     CoderSettings,
     DatabaseSettings,
     ForgeSettings,
@@ -28,6 +29,7 @@ class Settings(
     SandboxSettings,
     MergeSettings,
     ReviewerSettings,
+    AutopilotSettings,
     ServerSettings,
     DatabaseSettings,
 ):

@@ -346,6 +346,19 @@ class ReviewerSettings(Group):
     """How much of a commit is held in memory. Files past that are fetched one at a time."""
     review_skip: CommaSeparated = ()
     """More files to skip in every repository: `.gitignore` patterns, comma-separated."""
+    review_run_tests: bool | None = None
+    """Whether a review may run tests of its own in the sandbox. Unset: each repository decides."""
+
+
+class AutopilotSettings(Group):
+    """Autopilot"""
+
+    webhook_secret: SecretStr | None = None
+    """What the forge signs its deliveries with. Not needed with `--poll`."""
+    sweep_seconds: Seconds = 60
+    """How often each repository is asked what has changed, to find what webhooks missed."""
+    review_delay_seconds: NonNegativeFloat = 20
+    """How long a pull request must go without a push before it is reviewed."""
 
 
 class ServerSettings(Group):
