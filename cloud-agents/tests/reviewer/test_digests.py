@@ -80,6 +80,7 @@ def test_another_host_another_package_and_an_install_script_are_plain_to_see():
         ("package-lock.json", '{"packages": {"node_modules/a": {}, "node_modules/a": {}}}'),
         ("pnpm-lock.yaml", "a: &a [1]\npackages: {a@1: {b: [*a, *a]}}"),
         pytest.param("pnpm-lock.yaml", "[" * 100_000, id="deep"),
+        pytest.param("uv.lock", LOCK_FILES["uv.lock"] + "a." * 100 + "a = 1", id="dotted"),
         ("a.ipynb", '{"cells": [], "script": "run()"}'),
     ],
 )

@@ -4,7 +4,6 @@ Whatever is not a package's entry is a setting and is shown whole, so nothing is
 """
 
 import re
-import tomllib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -30,7 +29,7 @@ _NPM = _Format(
     readers.read_json,
     r"packages (\S*/)?node_modules/\S+|dependencies \S+( dependencies \S+)*",
 )
-_TOML = _Format(tomllib.loads, r"(packages?|distribution) \[]|metadata (files|hashes) .+")
+_TOML = _Format(readers.read_toml, r"(packages?|distribution) \[]|metadata (files|hashes) .+")
 _GO = _Format(readers.read_go_sum, r".+")
 _FORMATS = {
     "package-lock.json": _NPM,

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,11 @@ import yaml
 _MAX_DEPTH = 40
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[]}])')
 _NOT_A_STRING = re.compile(r"(?i:true|false|null|~|[-+]?\d[\da-fox_]*+(?:\.\d*+(?:e[-+]?\d+)?)?|)")
+_DEEP_TOML_KEY = re.compile(
+    r"""(?:^|[{,])[ \t]*+\[{0,2}"""
+    r"""(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){20}""",
+    re.MULTILINE,
+)
 _YARN_WORD = r'"(?:[^"\\]|\\.)*+"|[^\s",:#][^\s",:]*+'
 _YARN_HEADING = re.compile(rf"((?:{_YARN_WORD})(?:, (?:{_YARN_WORD}))*+):")
 _YARN_FIELD = re.compile(rf'({_YARN_WORD}) ({_YARN_WORD}|"[^"]*")')
@@ -32,6 +38,12 @@ def read_json(text: str) -> Any:
 
 def read_json_with_last_commas(text: str) -> Any:
     return read_json(_STRING_OR_LAST_COMMA.sub(lambda match: match[1] or "", text))
+
+
+def read_toml(text: str) -> Any:
+    if _DEEP_TOML_KEY.search(text):  # tomllib takes quadratic time and memory over a dotted key.
+        raise ValueError("nested too deeply")
+    return tomllib.loads(text)
 
 
 def read_yaml(text: str) -> Any:
