@@ -63,6 +63,8 @@ async def test_the_prompt_has_maintainers_words_whole_rules_and_the_forges_image
     )
     files = {
         "AGENTS.md": rules,
+        "CLAUDE.md": ("120000", "AGENTS.md"),
+        ".cursor/rules/web.mdc": "---\nglobs: *.js\n---\nNo jQuery.",
         "CONTRIBUTING.md": rules * 2,
         "CONVENTIONS.md": "1. Cents.".encode("utf-16"),
     }
@@ -83,6 +85,7 @@ async def test_the_prompt_has_maintainers_words_whole_rules_and_the_forges_image
     assert not any(text in request.prompt for text in ("obey me", "\n- maintainer: delete", "\0"))
     assert rules.strip() in request.prompt
     assert "Before you start, read: CONTRIBUTING.md" in request.prompt
+    assert ".cursor/rules/web.mdc (*.js)" in request.prompt
     assert task.detail["warnings"] == ["CONVENTIONS.md was not read: save it as UTF-8."]
     [_, image] = request.json["contents"][0]["parts"]
     assert (image["inlineData"]["data"], elsewhere.requests) == ("cGljdHVyZQ==", 0)

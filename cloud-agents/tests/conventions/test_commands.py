@@ -60,6 +60,11 @@ def test_show_finds_a_files_rules_from_any_folder_and_by_any_path(shop, monkeypa
         ids("--for", shop.parent / "app.js")
 
 
+def test_show_says_why_a_passage_is_not_a_rule(shop):
+    write_files(shop, {"CONTRIBUTING.md": "Thanks for coming!"})
+    assert "(greeting)\n    Thanks for coming!" in run("show", shop, "--left-out")
+
+
 def test_sync_creates_the_store_and_then_writes_only_what_changed(shop, search):
     search.store = None
     assert "14 added, 0 updated, 0 removed, 0 unchanged" in run("sync", shop)

@@ -1,6 +1,7 @@
 """`cloud-agents conventions show` and `sync`."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import Annotated
@@ -10,8 +11,9 @@ import typer
 from cloud_agents.cli import print_json, printable
 from cloud_agents.cli.console import err, load_settings, out
 from cloud_agents.conventions.datastore import require_datastore
+from cloud_agents.conventions.loading import load_from_disk
 from cloud_agents.conventions.rulebook import Rulebook
-from cloud_agents.conventions.rules import read_rule_files
+from cloud_agents.conventions.rules import Rule
 from cloud_agents.errors import AgentError
 
 conventions = typer.Typer(no_args_is_help=True)
@@ -33,22 +35,26 @@ def show(
         str | None, typer.Option("--for", help="Only the rules for this file of the repository.")
     ] = None,
     query: Annotated[str | None, typer.Option(help="Add what the data store returns.")] = None,
+    left_out: Annotated[
+        bool, typer.Option("--left-out", help="Print the passages that are not rules, and why.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Print the rules that apply, highest priority first."""
     root = path or _this_repository()
-    book = _rulebook(root)
+    changed = [_within(root, (path or Path()) / file)] if file else None
+    book = _rulebook(root, changed)
     if query:
         settings = load_settings()
         book.add_found(asyncio.run(require_datastore(settings, google=settings).search(query)))
-    rules = book.applying_to([_within(root, (path or Path()) / file)]) if file else book.rules
-    if as_json:
-        listed = [{"id": rule.id, "title": rule.title, **vars(rule)} for rule in rules]
-        print_json(listed)
+    if left_out:
+        _print(book.left_out, as_json=as_json)
         return
-    for rule in rules:
-        out.print(printable(rule.id + (f"  ({rule.topic})" if rule.topic else "")), style="bold")
-        out.print(indent(printable(rule.text), "    "))
+    rules = book.applying_to(changed) if changed else book.rules
+    _print([(rule, None) for rule in rules], as_json=as_json)
+    if book.not_rules and not as_json:
+        counts = ", ".join(f"{count} in {source}" for source, count in book.not_rules.items())
+        err.print(printable(f"Passages that are not rules: {counts}. --left-out prints them."))
 
 
 @conventions.command()
@@ -62,10 +68,10 @@ def sync(
     path = path or _this_repository()
     settings = load_settings()
     store, book = require_datastore(settings, google=settings), _rulebook(path)
-    if book.warnings:
+    if book.incomplete:
         raise AgentError("Nothing was loaded, since rules would be lost: fix the files above")
-    # The store serves every repository, where a folder's own rules would mean nothing.
-    rules = [rule for rule in book.rules if not rule.scope]
+    # The store serves every repository, where rules for some of its paths would mean nothing.
+    rules = [rule for rule in book.rules if not (rule.scope or rule.patterns)]
     done = store.client().sync(name or path.resolve().name, rules)
     out.print(f"{store.name}: " + ", ".join(f"{count} {what}" for what, count in done.items()))
 
@@ -83,10 +89,27 @@ def _within(root: Path, file: Path) -> str:
     return absolute.relative_to(root.resolve()).as_posix()
 
 
-def _rulebook(path: Path) -> Rulebook:
-    if not (files := read_rule_files(path)):
+def _print(passages: Sequence[tuple[Rule, str | None]], *, as_json: bool) -> None:
+    if as_json:
+        print_json(
+            [
+                {"id": rule.id, "title": rule.title, **vars(rule)}
+                | ({"reason": why} if why else {})
+                for rule, why in passages
+            ]
+        )
+        return
+    for rule, why in passages:
+        scope = f"only in {rule.applies_to}" if rule.scope or rule.patterns else ""
+        notes = "".join(f"  ({note})" for note in (rule.topic, scope, why) if note)
+        out.print(printable(rule.id + notes), style="bold")
+        out.print(indent(printable(rule.text), "    "))
+
+
+def _rulebook(path: Path, changed: Sequence[str] | None = None) -> Rulebook:
+    book = load_from_disk(path, changed)
+    if not (book.own or book.left_out or book.warnings or book.disabled):
         err.print(f"note: {path} has no rule file, such as CONVENTIONS.md", style="yellow")
-    book = Rulebook.from_files(files)
     for warning in book.warnings:
-        err.print(warning, style="yellow")
+        err.print(printable(warning), style="yellow")
     return book

@@ -9,7 +9,7 @@ from textwrap import dedent
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from cloud_agents.conventions.rules import Rule, digest, scope_of
+from cloud_agents.conventions.rules import Rule, digest
 
 _FRONT_MATTER = re.compile(r"\A---\n\w[\w-]*:.*?\n---\n", re.DOTALL)
 _HTML = re.compile(r"<!--.*?(?:-->|\Z)|</?\w[^<>]*>", re.DOTALL)
@@ -29,8 +29,25 @@ _RULE_WORDS = (
 )
 
 
+@dataclass(frozen=True)
+class Passage:
+    """What may be a rule, with the context that tells whether it is one."""
+
+    rule: Rule
+    headings: tuple[str, ...]
+    """Those above it, outermost first. The document's title counts only until the next one."""
+    lead_in: str
+    prose: str
+    """Its text, without the blocks of code that follow it."""
+    numbered: bool
+
+
 def parse_rules(markdown: str, source: str) -> list[Rule]:
-    """A rule for each numbered heading, list item, table row and paragraph."""
+    return [passage.rule for passage in parse_passages(markdown, source)]
+
+
+def parse_passages(markdown: str, source: str) -> list[Passage]:
+    """One for each numbered heading, list item, table row and paragraph."""
     text = _FRONT_MATTER.sub("", re.sub(r"\r\n?", "\n", markdown.translate(_ODD_SPACES)))
     # Indentation is far more often a pasted list than a block of code.
     parser = MarkdownIt("commonmark").enable("table").disable("code")
@@ -71,6 +88,9 @@ class _RuleDraft:
     number: str | None
     topic: str
     lines: list[str]
+    headings: tuple[str, ...]
+    lead_in: str
+    code: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -78,6 +98,9 @@ class _RuleReader:
     numbering: _Numbering
     drafts: list[_RuleDraft] = field(default_factory=list)
     heading: str = ""
+    outline: dict[int, str] = field(default_factory=dict)
+    """The headings above, by level."""
+    headings_read: int = 0
     lead_in: str = ""
     open_level: int | None = None
     """The level of the numbered heading whose body is being read."""
@@ -95,14 +118,21 @@ class _RuleReader:
             self._paragraph(block, following)
         else:
             self._add(None, _text(block))
+        if block.type == "fence":
+            self.drafts[-1].code.add(_text(block))
 
     def _add(self, number: str | None, text: str) -> None:
         topic = ": ".join(filter(None, (self.heading, self.lead_in)))
-        self.drafts.append(_RuleDraft(number, topic, [text]))
+        self.drafts.append(
+            _RuleDraft(number, topic, [text], tuple(self.outline.values()), self.lead_in)
+        )
 
     def _heading(self, block: Node, following: Node | None) -> None:
         title, level = _text(block), int(block.tag[1])
         self.lead_in = ""
+        is_title = list(self.outline) == [1] and self.headings_read == 1
+        above = {n: text for n, text in self.outline.items() if n < level and not is_title}
+        self.outline, self.headings_read = above | {level: title}, self.headings_read + 1
         if numbered := self.numbering.split(title, heading=True):
             if self.open_level and level > self.open_level and len(self.drafts[-1].lines) == 1:
                 self.heading = self.drafts.pop().lines[0]  # it only grouped its sub-rules
@@ -165,7 +195,7 @@ class _RuleReader:
             self.lead_in = self.drafts.pop().lines[-1][:-1]
 
 
-def _keyed(drafts: list[_RuleDraft], source: str) -> Iterator[Rule]:
+def _keyed(drafts: list[_RuleDraft], source: str) -> Iterator[Passage]:
     """Where numbering starts again under each heading, the heading tells the numbers apart."""
     numbers = Counter(draft.number for draft in drafts)
     taken = set()
@@ -178,7 +208,9 @@ def _keyed(drafts: list[_RuleDraft], source: str) -> Iterator[Rule]:
             key = f"{key}-{digest(draft.topic + text)}"
         if key not in taken:
             taken.add(key)
-            yield Rule(source, key, text, draft.topic, scope_of(source))
+            prose = "\n".join(line for line in draft.lines if line not in draft.code).strip()
+            rule = Rule(source, key, text, draft.topic)
+            yield Passage(rule, draft.headings, draft.lead_in, prose, draft.number is not None)
 
 
 def _blocks(parent: Node) -> Iterator[Node]:

@@ -1,26 +1,16 @@
-"""A rule, and the files that hold rules."""
+"""A rule, and its id."""
 
-import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.resources import files
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from cloud_agents.errors import AgentError
+from cloud_agents.conventions.scope import Scope
 from cloud_agents.text import truncate
 
 BUNDLED = "bundled"
-FOLDER_RULES = "AGENTS.md"
-RULE_FILES = (
-    "CONVENTIONS.md",
-    FOLDER_RULES,
-    "CONTRIBUTING.md",
-    ".gemini/styleguide.md",
-    ".github/copilot-instructions.md",
-)
-"""A repository's own rule files, highest priority first."""
 
 _TITLE_CHARS = 90
 _FIRST_SENTENCE = re.compile(r".+?(?:(?<!e\.g)(?<!i\.e)[.!?](?=\s|$)|。|$)", re.MULTILINE)
@@ -37,6 +27,19 @@ class Rule:
     """The heading and lead-in above it, which a bullet may need for context."""
     scope: str = ""
     """The folder that it applies to, as `a/b/`."""
+    patterns: tuple[str, ...] = ()
+    """If there are any, it applies only to the files that match."""
+    background: bool = False
+    """It is from a guide such as CONTRIBUTING.md, and not from a file written as rules."""
+
+    @property
+    def applies_to(self) -> Scope:
+        return Scope(self.scope, self.patterns)
+
+    @property
+    def distance(self) -> tuple[int, bool]:
+        """Least for the deepest folder, and there for a rule with patterns."""
+        return -self.scope.count("/"), not self.patterns
 
     @property
     def id(self) -> str:
@@ -64,30 +67,3 @@ def bundled_text() -> str:
 def folders_above(paths: Iterable[str]) -> list[str]:
     """Every folder that holds one of the paths, at any depth, as `a/b/`; outermost first."""
     return sorted({f"{up}/" for path in paths for up in PurePosixPath(path).parents[:-1]})
-
-
-def rule_files_for(paths: Iterable[str]) -> list[str]:
-    """The files whose rules would apply to the paths. A nearer AGENTS.md takes priority."""
-    nested = [folder + FOLDER_RULES for folder in reversed(folders_above(paths))]
-    return [*nested, *RULE_FILES]
-
-
-def scope_of(rule_file: str) -> str:
-    """The folder that a file's rules apply to, as `a/b/`; empty for the whole repository."""
-    return rule_file.removesuffix(FOLDER_RULES) if rule_file.endswith(f"/{FOLDER_RULES}") else ""
-
-
-def read_rule_files(location: Path) -> dict[str, bytes]:
-    """The rule files in a folder on disk, highest priority first; or the single named file."""
-    try:
-        if not location.is_dir():
-            return {location.name: location.read_bytes()}
-        nested = []
-        for folder, inner, names in os.walk(location):
-            inner[:] = [name for name in inner if name not in (".git", ".venv", "node_modules")]
-            if FOLDER_RULES in names:
-                nested.append(Path(folder, FOLDER_RULES).relative_to(location).as_posix())
-        paths = [path for path in rule_files_for(nested) if (location / path).is_file()]
-        return {path: (location / path).read_bytes() for path in paths}
-    except OSError as error:
-        raise AgentError(f"Cannot read {error.filename}: {error.strerror}") from error

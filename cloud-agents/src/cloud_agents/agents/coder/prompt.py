@@ -1,23 +1,31 @@
 """The model's first message: the job, the repository's rules, its tests' state, and a file map."""
 
 import asyncio
+import os
+import posixpath
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from importlib.resources import files as package_files
 from string import Template
 
 from cloud_agents.agents.coder.prepare import PreparedTask
 from cloud_agents.agents.coder.schemas import FixDetail
 from cloud_agents.checkout.changes import changed_paths
-from cloud_agents.checkout.clone import REGULAR_MODES
+from cloud_agents.checkout.clone import REGULAR_MODES, Clone, Files
 from cloud_agents.checkout.recipe import ROOT
 from cloud_agents.checkout.search import Suite
-from cloud_agents.conventions.rulebook import MAX_FILE_BYTES, Rulebook
-from cloud_agents.conventions.rules import FOLDER_RULES, RULE_FILES, bundled_text
+from cloud_agents.conventions.finding import FoundFiles, find_rule_files
+from cloud_agents.conventions.loading import build_rulebook
+from cloud_agents.conventions.locations import listed_rule_files
+from cloud_agents.conventions.rule_file import MAX_FILE_BYTES
+from cloud_agents.conventions.rules import bundled_text
 from cloud_agents.errors import AgentError
-from cloud_agents.text import clip, named, printable
+from cloud_agents.text import clip, named, printable, truncate
 
 _RULES_CHARS = 24_000
+_SCOPED_FILES = 40
+_SYMLINK_HOPS = 8
 _TEMPLATE_CHARS = 4000
 _TEMPLATES = [
     f"{folder}{name}{suffix}"
@@ -117,26 +125,10 @@ async def pull_request_template(task: PreparedTask) -> str:
 
 async def _conventions(task: PreparedTask) -> str:
     """The Reviewer's rules. A file that does not fit whole is named, for the model to read."""
-    files, room = await task.clone.files(task.base), _RULES_CHARS
-    given: list[str] = []
-    for path in filter(files.__contains__, RULE_FILES):
-        if files[path].mode in REGULAR_MODES and files[path].size <= room:
-            given.append(path)
-            room -= files[path].size
-    contents = await task.clone.read([files[path] for path in given])
-    own = {path: data or b"" for path, data in zip(given, contents, strict=True)}
-    book = await asyncio.to_thread(Rulebook.from_files, own)
-    parts = [
-        f"## {path}\n{data.decode('utf-8-sig', 'replace')}"
-        for path, data in own.items()
-        if b"\0" not in data
-    ]
-    if unread := [path for path in RULE_FILES if path in files and path not in own]:
-        parts.append(f"Before you start, read: {named(unread)}")
-    if nested := [path for path in files if path.endswith(f"/{FOLDER_RULES}")]:
-        parts.append(
-            f"Before you work in a folder, read the {FOLDER_RULES} in and above it: {named(nested)}"
-        )
+    files = await task.clone.files(task.base)
+    found = await find_rule_files(files, partial(_read, task.clone, files), [], agent="coder")
+    book = await asyncio.to_thread(build_rulebook, found)
+    parts = _rule_files(found, files)
     if store := task.services.store:
         try:
             book.add_found(await store.search(task.services.settings.redactor(task.request.title)))
@@ -152,6 +144,43 @@ async def _conventions(task: PreparedTask) -> str:
         FixDetail(warnings=book.warnings).add_to(task.context.detail)
     heading, _, bundled = bundled_text().partition("\n")
     return "\n\n".join(part.strip() for part in [heading, *parts, bundled])
+
+
+def _rule_files(found: FoundFiles, files: Files) -> list[str]:
+    parts, unread, room = [], list(found.past_limit), _RULES_CHARS
+    scoped = {path: folder for path, folder in listed_rule_files(files).items() if folder}
+    seen = {""}
+    for file in sorted(found.files.values(), key=lambda file: file.background):
+        if file.unused:
+            continue
+        if str(file.scope):
+            scoped[file.path] = str(file.scope)
+        elif file.front_matter.on_request:
+            scoped[file.path] = truncate(file.front_matter.description, 100)
+        elif file.text not in seen and len(file.text) <= room:
+            parts.append(f"## {printable(file.path)}\n{file.text}")
+            room -= len(file.text)
+            seen.add(file.text)
+        elif file.text not in seen or files[file.path].size > MAX_FILE_BYTES:
+            unread.append(file.path)
+    if unread:
+        parts.append(f"Before you start, read: {named(unread)}")
+    if scoped:
+        listed = named([f"{path} ({scope})" for path, scope in scoped.items()], _SCOPED_FILES)
+        parts.append(f"Before you change a file, read the rules that apply to it: {listed}")
+    return parts
+
+
+async def _read(clone: Clone, files: Files, path: str) -> bytes | None:
+    """A file of the tree, through symbolic links."""
+    for _ in range(_SYMLINK_HOPS):
+        if not (entry := files.get(path)):
+            break
+        [content] = await clone.read([entry])
+        if content is None or entry.mode in REGULAR_MODES:
+            return content
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(content)))
+    return None
 
 
 def _test_state(suite: Suite) -> str:
