@@ -1,31 +1,24 @@
 """Checks our requests, and the stand-in's replies, against GitHub's published schemas."""
 
 import json
-import subprocess
-import tarfile
 
 import httpx
 import pytest
 from jsonschema import Draft7Validator
 
 from cloud_agents.factory import open_forge
+from cloud_agents.forge.github.tracker import GitHubTrackers
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.forge.records import Check, InlineComment, TreeEntry
 from cloud_agents.settings import Settings
 from forge.hosts import FILES, NAME, propose
+from forge.octokit import from_npm
 from standins.github.routes import ROUTES, route_for
 
 pytestmark = pytest.mark.slow
 
 # Any route can give these, so the schema lists them for few.
 GENERAL_ERRORS = (401, 403, 404)
-
-
-def from_npm(package, member, folder):
-    command = ["npm", "pack", "--silent", package]
-    packed = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    with tarfile.open(folder / packed.stdout.strip()) as archive:
-        return archive.extractfile(f"package/{member}").read().decode()
 
 
 def as_json_schema(node):
@@ -98,6 +91,28 @@ async def commit_through_the_api(repo, repository):
         await repository.advance_branch("signed/one", commit, is_new=is_new)
 
 
+async def track(repo, trackers):
+    pull = repo.add_pull(f"tracked-{len(repo.pulls)}", {"app.py": "tracked\n"})
+    for act in (repo.label, repo.unlabel, repo.assign, repo.unassign):
+        act(pull, "agent")
+    repo.edit(pull, title="New", body="New", state="closed")
+    repo.reopen(pull)
+    repo.dismiss(pull, repo.add_review(pull, "approved", "Good"))
+    repo.add_review_comment(pull, "Here", "app.py", 1)
+    for number in range(101):
+        repo.add_comment(pull, "Me too", f"stranger-{number}")
+    await trackers.repositories()
+    async with trackers.open(NAME) as tracker:
+        await tracker.changed_items(None)
+        await tracker.changed_items(pull.created_at)
+        item = await tracker.item(pull.number)
+        await tracker.events(item)
+        await tracker.edited_by_stranger(item, 0)
+        for state in ("pending", "success"):
+            await tracker.put_comment(pull.number, state, key="status")
+            await tracker.set_status(await tracker.branch_head(), "ours", state, "", item.url)
+
+
 @pytest.fixture
 async def traffic(github):
     """The requests and responses of every forge operation, errors included."""
@@ -118,6 +133,8 @@ async def traffic(github):
     await open_forge(Settings(**app)).access(NAME)
     async with open_forge(Settings(**app)).open(NAME) as repository:
         await commit_through_the_api(repo, repository)
+    for credentials in (app, {}):
+        await track(repo, GitHubTrackers(Settings(**credentials)))
 
     async with open_forge(Settings()).open(NAME) as repository:
         repo.has_drafts = False
@@ -194,4 +211,4 @@ def test_our_graphql_is_valid_for_githubs_schema(traffic, tmp_path):
     text = from_npm("@octokit/graphql-schema@15", "schema.graphql", tmp_path)
     schema = build_schema(text, assume_valid=True)
     queries = {request.json["query"] for request in traffic if request.path == "/graphql"}
-    assert [validate(schema, parse(query)) for query in queries] == [[]] * 7
+    assert [validate(schema, parse(query)) for query in queries] == [[]] * 8

@@ -29,9 +29,36 @@ def get_installation(call):
     return Response(shapes.installation(call.github.url, APP_SLUG, call.repo.id))
 
 
+def list_installations(call):
+    """One for each repository."""
+    return call.page(
+        call.github.app_installed_on,
+        lambda repo: shapes.installation(call.github.url, APP_SLUG, repo.id),
+    )
+
+
+def list_own_repositories(call):
+    def shape(repo):
+        permissions = shapes.permissions(repo.collaborators[call.account.login])
+        return shapes.Shapes(call.github.url, repo).repository() | {"permissions": permissions}
+
+    repos = dict.fromkeys(call.github.repos.values())
+    return call.page([repo for repo in repos if call.account.login in repo.collaborators], shape)
+
+
+def list_installed_repositories(call):
+    repos = [found(call.github.repos.get((call.account.only or "").lower()))]
+    return call.page(
+        repos,
+        lambda repo: shapes.Shapes(call.github.url, repo).repository(),
+        lambda page: {"total_count": len(repos), "repositories": page},
+    )
+
+
 def mint_token(call, installation):
     repo = found(call.github.repo_by_id(installation))
-    if call.request.json.get("repositories") != [repo.name.split("/")[1]]:
+    limits = ({"repositories": [repo.name.split("/")[1]]}, {"permissions": {"metadata": "read"}})
+    if call.request.json not in limits:
         reason = "does not exist or is not accessible to the parent installation"
         raise Refusal(422, f"There is at least one repository that {reason}.")
     expires_at = time.time() + call.github.app_token_seconds

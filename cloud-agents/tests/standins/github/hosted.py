@@ -5,9 +5,9 @@ import threading
 import time
 from dataclasses import dataclass, field, replace
 
+from standins.github.activity import MAINTAINER, Activity
 from standins.github.bare import Bare
 
-MAINTAINER = "maintainer"
 CLOSES = re.compile(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)")
 
 
@@ -22,6 +22,13 @@ class Comment:
     commit: str | None = None
     reply_to: int | None = None
     resolved: bool = False
+    created_at: float = field(default_factory=time.time)
+    edits: list = field(default_factory=list)
+    """Of the body, oldest first. Each is a login and a time."""
+
+    @property
+    def updated_at(self):
+        return self.edits[-1][1] if self.edits else self.created_at
 
 
 @dataclass
@@ -32,6 +39,8 @@ class Review:
     """APPROVED, CHANGES_REQUESTED, COMMENTED, DISMISSED or PENDING."""
     commit: str
     body: str
+    created_at: float = field(default_factory=time.time)
+    edits: list = field(default_factory=list)
 
 
 @dataclass
@@ -49,6 +58,7 @@ class Check:
     log: str | None = None
     annotations: tuple = ()
     """Each is a path, a line and a message."""
+    url: str | None = None
 
 
 @dataclass
@@ -83,7 +93,11 @@ class Issue:
     state: str = "open"
     comments: list = field(default_factory=list)
     updated_at: float = field(default_factory=time.time)
+    created_at: float = field(default_factory=time.time)
     labels: list = field(default_factory=list)
+    assignees: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    edits: list = field(default_factory=list)
     reopened = False
 
     def __setattr__(self, name, value):
@@ -112,7 +126,7 @@ class Pull(Issue):
     merge_request: dict | None = None
 
 
-class Repo:
+class Repo(Activity):
     def __init__(self, name, path, default_branch, private, ids):
         self.name, self.path = name, path
         self.default_branch, self.private = default_branch, private
@@ -173,7 +187,7 @@ class Repo:
     def follow(self, pull):
         if pull.state == "open" and (head := self.head(pull.branch)) not in (None, pull.head_sha):
             pull.head_sha, pull.base_sha = head, self.head(pull.base)
-            pull.updated_at, pull.unknown_reads = time.time(), max(1, pull.unknown_reads)
+            pull.updated_at, pull.unknown_reads = self.now(), max(1, pull.unknown_reads)
             self.git.set_ref(f"refs/pull/{pull.number}/head", head)
 
     def item(self, number):
@@ -187,8 +201,10 @@ class Repo:
     def add_issue(self, title, body="", number=None, author=MAINTAINER):
         with self.lock:
             number = number or self._next_number()
-            self.issues[number] = Issue(number=number, title=title, body=body, author=author)
-            return self.issues[number]
+            issue = Issue(number=number, title=title, body=body, author=author)
+            issue.created_at = self.touch(issue)
+            self.issues[number] = issue
+            return issue
 
     def add_pull(
         self, branch, files=None, title="Change files", body="", *, number=None, base=None, **fields
@@ -203,31 +219,34 @@ class Repo:
             fields.setdefault("author", "contributor")
             number = number or self._next_number()
             pull = Pull(number=number, title=title, body=body, branch=branch, base=base, **fields)
+            pull.created_at = self.touch(pull)
             self.follow(pull)
             self.pulls[number] = pull
             return pull
 
     def add_comment(self, number, body, author=MAINTAINER):
         comment = Comment(next(self._ids), author, body)
-        self.item(number).comments.append(comment)
-        return comment
+        return self._post(number, self.item(number).comments, comment)
 
     def add_review(self, number, state, body="", author=MAINTAINER, commit=None):
         pull = self.item(number)
         review = Review(next(self._ids), author, state.upper(), commit or pull.head_sha, body)
-        pull.reviews.append(review)
-        return review
+        return self._post(pull, pull.reviews, review)
 
     def add_review_comment(self, number, body, path, line, author=MAINTAINER, start_line=None):
         pull = self.item(number)
         comment = Comment(next(self._ids), author, body, path, line, start_line, pull.head_sha)
-        pull.review_comments.append(comment)
-        return comment
+        return self._post(pull, pull.review_comments, comment)
 
     def add_reply(self, number, first, body, author=MAINTAINER):
         reply = replace(first, id=next(self._ids), author=author, body=body, reply_to=first.id)
-        self.item(number).review_comments.append(reply)
-        return reply
+        return self._post(number, self.item(number).review_comments, reply)
+
+    def _post(self, number, posts, post):
+        with self.lock:
+            post.created_at, post.edits = self.touch(self.item(number)), []
+            posts.append(post)
+            return post
 
     def add_check(self, ref, name, conclusion="success", summary="", status=False, workflow=None):
         """On a commit or a branch's head. Set the result's `conclusion` later to finish it."""
@@ -255,8 +274,8 @@ class Repo:
             commit = self.git.run("commit-tree", self.merged_tree(pull), *parents, "-m", message)
             pull.merge_commit = commit.decode().strip()
             self.git.set_ref(self._ref(pull.base), pull.merge_commit)
-            pull.merged, pull.state, pull.updated_at = True, "closed", time.time()
+            pull.merged, pull.state, pull.updated_at = True, "closed", self.now()
             pull.queued = False
             for number in CLOSES.findall(pull.body or ""):
                 if pull.base == self.default_branch and int(number) in self.issues:
-                    self.issues[int(number)].state = "closed"
+                    self.close(number)

@@ -2,9 +2,8 @@
 
 import html
 import re
-import time
 
-from standins.github import rules
+from standins.github import rules, shapes, tracking
 from standins.github.calls import Refusal, found, invalid
 from standins.loopback import Response
 
@@ -20,11 +19,16 @@ def checked(resource, fields):
     return fields
 
 
-def edit(item, fields):
-    for name in ("title", "body", "state"):
-        setattr(item, name, fields.get(name, getattr(item, name)))
-    item.updated_at = time.time()
+def edit(call, item, fields):
+    changes = {name: fields.get(name) for name in ("title", "body", "state")}
+    call.repo.edit(item, by=call.account.login, **changes)
+    call.repo.touch(item)
     return item
+
+
+def updated_since(call, items):
+    since = call.request.query.get("since", "")
+    return [item for item in items if shapes.timestamp(item.updated_at) >= since]
 
 
 def get_issue(call, number):
@@ -44,13 +48,17 @@ def list_issues(call):
         for _, item in sorted((call.repo.issues | call.repo.pulls).items())
         if query.get("state", "open") in (item.state, "all") and labels <= set(item.labels)
     ]
+    items = updated_since(call, items)
+    if query.get("sort") == "updated":
+        items.sort(key=lambda item: item.updated_at)
     return call.page(items if query.get("direction") == "asc" else items[::-1], call.shapes.issue)
 
 
 def open_issue(call):
     fields = checked("Issue", call.request.json)
     issue = call.repo.add_issue(fields["title"], fields.get("body"), author=call.account.login)
-    issue.labels = fields.get("labels", [])
+    for name in fields.get("labels", []):
+        call.repo.label(issue, name, call.account.login)
     return Response(call.shapes.issue(issue), 201)
 
 
@@ -62,14 +70,24 @@ def delete_comment(call, comment_id):
     return found(None)
 
 
+def update_comment(call, comment_id):
+    posts = (pair for pair in call.repo.posts() if pair[1].id == int(comment_id))
+    item, comment = found(next(posts, None))
+    body = checked("IssueComment", call.request.json)["body"]
+    call.repo.edit_comment(item, comment, body, call.account.login)
+    return Response(call.shapes.comment(item, comment))
+
+
 def update_issue(call, number):
-    issue = edit(found(call.repo.item(number)), checked("Issue", call.request.json))
+    issue = edit(call, found(call.repo.item(number)), checked("Issue", call.request.json))
     return Response(call.shapes.issue(issue))
 
 
 def list_comments(call, number):
     item = found(call.repo.item(number))
-    return call.page(item.comments, lambda comment: call.shapes.comment(item, comment))
+    return call.page(
+        updated_since(call, item.comments), lambda comment: call.shapes.comment(item, comment)
+    )
 
 
 def add_comment(call, number):
@@ -143,7 +161,7 @@ def get_diff(call, pull):
 
 
 def update_pull(call, number):
-    pull = edit(call.pull(number), checked("PullRequest", call.request.json))
+    pull = edit(call, call.pull(number), checked("PullRequest", call.request.json))
     return Response(call.shapes.pull(pull))
 
 
@@ -176,7 +194,10 @@ def list_reviews(call, number):
 
 def list_review_comments(call, number):
     pull = call.pull(number)
-    return call.page(pull.review_comments, lambda each: call.shapes.review_comment(pull, each))
+    return call.page(
+        updated_since(call, pull.review_comments),
+        lambda each: call.shapes.review_comment(pull, each),
+    )
 
 
 def add_reply(call, number, comment_id):
@@ -226,6 +247,8 @@ def graphql(call):
         return Response({"data": {"viewer": {"login": call.account.login}}})
     if re.search(r"\brepository\(", query):
         return Response({"data": {"repository": rules.query_repository(call, query, variables)}})
+    if "userContentEdits" in query:
+        return tracking.query_edits(call, variables["ids"])
     if "resolveReviewThread" in query:
         _, repo_id, number, first = variables["id"].split("_")
         comments = call.github.repo_by_id(repo_id).pulls[int(number)].review_comments

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from standins.github import accounts, code, git_data, pulls, rules
+from standins.github import accounts, code, git_data, pulls, rules, tracking
 from standins.github.calls import Refusal
 
 REPO = "/repos/{owner}/{repo}"
@@ -17,6 +17,8 @@ ROUTES = [
     ("GET", REPO + "/issues", "issues:read", pulls.list_issues),
     ("POST", REPO + "/issues", "issues:write", pulls.open_issue),
     ("DELETE", REPO + "/issues/comments/{comment_id}", "issues:write", pulls.delete_comment),
+    ("PATCH", REPO + "/issues/comments/{comment_id}", "issues:write", pulls.update_comment),
+    ("GET", ISSUE + "/events", "issues:read", tracking.list_events),
     ("PATCH", ISSUE, "issues:write", pulls.update_issue),
     ("GET", ISSUE + "/comments", "issues:read", pulls.list_comments),
     ("POST", ISSUE + "/comments", "issues:write", pulls.add_comment),
@@ -52,6 +54,12 @@ ROUTES = [
     ("GET", REPO + "/commits/{ref}/check-runs", "checks:read", code.list_check_runs),
     ("GET", REPO + "/commits/{ref}/status", "statuses:read", code.get_status),
     ("GET", REPO + "/collaborators/{username}/permission", "signed in", code.get_permission),
+    ("GET", REPO + "/collaborators", "signed in", tracking.list_collaborators),
+    ("GET", REPO + "/commits", "contents:read", tracking.list_commits),
+    ("POST", REPO + "/statuses/{sha}", "statuses:write", tracking.create_status),
+    ("GET", "/user/repos", "signed in", accounts.list_own_repositories),
+    ("GET", "/installation/repositories", "signed in", accounts.list_installed_repositories),
+    ("GET", "/app/installations", "app", accounts.list_installations),
     ("GET", "/user", "signed in", accounts.get_user),
     ("POST", "/graphql", "signed in", pulls.graphql),
     ("GET", "/rate_limit", "none:read", accounts.get_rate_limit),

@@ -61,6 +61,14 @@ def profile(root, login):
     )
 
 
+def times(post):
+    return {"created_at": timestamp(post.created_at), "updated_at": timestamp(post.updated_at)}
+
+
+def permissions(role):
+    return {"pull": True, "push": role in ("admin", "write"), "admin": role == "admin"}
+
+
 def app(root, slug):
     return (
         identity("A", 1)
@@ -120,7 +128,8 @@ class Shapes:
             | {"html_url": f"{self.web}/{kind}/{item.number}", "comments": len(item.comments)}
             | {"assignee": None, "milestone": None, "locked": False}
             | {"labels": [self.label(name) for name in item.labels]}
-            | {"created_at": LONG_AGO, "updated_at": updated}
+            | {"assignees": [user(self.root, login) for login in item.assignees]}
+            | times(item)
         )
 
     def label(self, name):
@@ -131,7 +140,10 @@ class Shapes:
         is_pull = item.number in self.repo.pulls
         about_pull = links(f"{self.api}/pulls/{item.number}", "diff html patch")
         return (
-            identity("I", item.number)
+            {
+                "id": item.number,
+                "node_id": f"{'PR' if is_pull else 'I'}_{self.repo.id}_{item.number}",
+            }
             | self._item(item, "pull" if is_pull else "issues")
             | links(f"{self.api}/issues/{item.number}", "comments events labels")
             | {"repository_url": self.api, "state_reason": "reopened" if item.reopened else None}
@@ -175,7 +187,29 @@ class Shapes:
             identity("IC", comment.id)
             | links(f"{self.api}/issues/comments/{comment.id}", "html")
             | self.by(comment.author)
-            | {"issue_url": f"{self.api}/issues/{item.number}", "body": comment.body, **CREATED}
+            | {"issue_url": f"{self.api}/issues/{item.number}", "body": comment.body}
+            | times(comment)
+        )
+
+    def event(self, event):
+        about = {"actor": user(self.root, event.actor)}
+        if event.kind.endswith("labeled"):
+            about["label"] = {"name": event.subject, "color": "ededed"}
+        elif event.kind.endswith("assigned"):
+            # GitHub names the assignee as the actor.
+            about = each("actor assignee", user(self.root, event.subject)) | {
+                "assigner": about["actor"]
+            }
+        elif event.kind == "renamed":
+            about["rename"] = dict(zip(("from", "to"), event.subject, strict=True))
+        elif event.kind == "review_dismissed":
+            review = {"review_id": event.subject[0], "state": event.subject[1].lower()}
+            about["dismissed_review"] = review | {"dismissal_message": None}
+        return (
+            identity("E", event.id)
+            | each("commit_id commit_url performed_via_github_app", None)
+            | {"url": f"{self.api}/issues/events/{event.id}", "event": event.kind}
+            | {"created_at": timestamp(event.created_at), **about}
         )
 
     def review(self, pull, review):
@@ -186,6 +220,7 @@ class Shapes:
             | hrefs(url, "html pull_request")
             | {"body": review.body, "state": review.state, "commit_id": review.commit}
             | {"html_url": url, "pull_request_url": f"{self.api}/pulls/{pull.number}"}
+            | ({} if review.state == "PENDING" else {"submitted_at": timestamp(review.created_at)})
         )
 
     def review_comment(self, pull, comment):
@@ -209,7 +244,7 @@ class Shapes:
             | (current if then == now else {})
             | ({"in_reply_to_id": comment.reply_to} if comment.reply_to else {})
             | {"body": comment.body, "path": comment.path}
-            | {"pull_request_review_id": None, "diff_hunk": hunk, **CREATED}
+            | {"pull_request_review_id": None, "diff_hunk": hunk, **times(comment)}
         )
 
     def annotation(self, note):
@@ -263,7 +298,7 @@ class Shapes:
             identity("SC", check.id)
             | links(f"{self.api}/statuses/{check.sha}", "avatar target")
             | {"context": check.name, "state": check.conclusion or "pending"}
-            | {"description": check.summary or None, **CREATED}
+            | {"description": check.summary or None, "target_url": check.url, **CREATED}
         )
 
     def commit(self, sha):

@@ -45,6 +45,15 @@ def credentials_for(
     return _Installation(settings, app, repo_name, tokens) if repo_name else app
 
 
+def listing_credentials(
+    settings: ForgeSettings, installation: Any, tokens: TokenCache
+) -> GitHubCredentials:
+    """The App on all of an installation's repositories, able only to read their metadata."""
+    assert settings.github_app_id and settings.github_app_private_key
+    app = _App(settings.github_app_id, settings.github_app_private_key.get_secret_value())
+    return _Listing(settings, app, installation, tokens)
+
+
 class _FixedToken:
     name = "GITHUB_TOKEN"
     renewal = "it is mistyped, expired or revoked; set a new one"
@@ -142,13 +151,16 @@ class _Installation:
                 "POST",
                 f"/app/installations/{installation['id']}/access_tokens",
                 needs="an installation",
-                body={"repositories": [self._repo_name.partition("/")[2]]},
+                body=self._scope(),
             )
         expires_at = datetime.fromisoformat(response.json["expires_at"]).timestamp()
         self._settings.redactor.learn(response.json["token"], expires_at=expires_at)
         return _InstallationToken(
             response.json["token"], expires_at, f"{installation['app_slug']}[bot]"
         )
+
+    def _scope(self) -> object:
+        return {"repositories": [self._repo_name.partition("/")[2]]}
 
     async def _find(self, api: GitHubApi) -> Any:
         try:
@@ -158,3 +170,17 @@ class _Installation:
                 f"The GitHub App is not installed on {self._repo_name}, or there is no such "
                 "repository: install it from the App's settings page"
             ) from error
+
+
+class _Listing(_Installation):
+    def __init__(
+        self, settings: ForgeSettings, app: _App, installation: Any, tokens: TokenCache
+    ) -> None:
+        super().__init__(settings, app, f"installation {installation['id']}", tokens)
+        self._installation = installation
+
+    def _scope(self) -> object:
+        return {"permissions": {"metadata": "read"}}
+
+    async def _find(self, api: GitHubApi) -> Any:
+        return self._installation

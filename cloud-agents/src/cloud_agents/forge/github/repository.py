@@ -172,7 +172,7 @@ class GitHubRepository:
         return await self._threads.read(number)
 
     async def reply_once(self, number: int, thread: int, body: str, *, key: str) -> None:
-        await self._threads.reply_once(number, thread, _truncate_body(body), key)
+        await self._threads.reply_once(number, thread, truncate_body(body), key)
 
     async def resolve_thread(self, number: int, thread: int) -> None:
         await self._threads.resolve(number, thread)
@@ -191,7 +191,7 @@ class GitHubRepository:
     async def comment_once(self, number: int, body: str, *, key: str) -> None:
         path, find = f"{self._path}/issues/{number}/comments", partial(self._comment, number, key)
         if not await find():
-            comment = {"body": f"{_truncate_body(body)}\n\n{comment_marker(key)}"}
+            comment = {"body": f"{truncate_body(body)}\n\n{comment_marker(key)}"}
             await self._api.send_once("POST", path, comment, needs=_WRITE_ISSUES, find=find)
 
     async def delete_comment(self, number: int, *, key: str) -> None:
@@ -280,7 +280,7 @@ class GitHubRepository:
         body: str,
         comments: Sequence[InlineComment],
     ) -> Review:
-        body = _truncate_body(body).strip()
+        body = truncate_body(body).strip()
         review = {
             "commit_id": pull.head_sha,
             "body": body,
@@ -405,7 +405,7 @@ class _BranchPulls:
         return None
 
     async def propose(self, branch: str, base: str, title: str, body: str, draft: bool) -> Any:
-        body = _truncate_body(body)
+        body = truncate_body(body)
         if not (pull := await self.find(branch)):
             try:
                 return await self._open(branch, base, title, body, draft)
@@ -467,8 +467,8 @@ def _inline(comment: InlineComment) -> dict[str, object]:
     location = {"path": comment.path, "line": comment.line, "side": "RIGHT"}
     if comment.start_line and comment.start_line < comment.line:
         location |= {"start_line": comment.start_line, "start_side": "RIGHT"}
-    return location | {"body": _truncate_body(comment.body)}
+    return location | {"body": truncate_body(comment.body)}
 
 
-def _truncate_body(body: str) -> str:
+def truncate_body(body: str) -> str:
     return body if len(body) <= _MAX_BODY else body[:_MAX_BODY] + _TRUNCATED
