@@ -1,12 +1,14 @@
 """The one place that chooses implementations: of the agents, the forge and the engine."""
 
 from contextlib import AbstractAsyncContextManager
+from functools import cache, partial
 
 from cloud_agents.agents import AgentId
 from cloud_agents.agents.coder.agent import build_coder
 from cloud_agents.agents.coder.schemas import FIX_BRANCH_PREFIX, FLAT_BRANCH_PREFIX
 from cloud_agents.agents.reviewer.agent import build_reviewer
 from cloud_agents.conventions.datastore import open_datastore
+from cloud_agents.errors import AgentError
 from cloud_agents.forge.github.forge import GitHubForge
 from cloud_agents.forge.local.forge import LocalForge
 from cloud_agents.forge.protocol import Forge
@@ -14,6 +16,7 @@ from cloud_agents.lazy import require
 from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import Model
 from cloud_agents.sandbox.factory import open_sandbox
+from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.engine import Engine
 from cloud_agents.tasks.memory import MemoryEngine
@@ -35,7 +38,17 @@ def build_agent(agent_id: AgentId, settings: Settings, model: Model | None = Non
             merge_settings=settings,
             github_host=settings.github_host,
         )
-    return build_reviewer(settings, forge, model, store, github_host=settings.github_host)
+    sandbox = cache(partial(_review_sandbox, settings))
+    return build_reviewer(settings, forge, model, store, sandbox, github_host=settings.github_host)
+
+
+def _review_sandbox(settings: Settings) -> Sandbox:
+    """Anyone can open a pull request, so its code gets no network or token, and is confined."""
+    if settings.sandbox == "none":
+        raise AgentError("SANDBOX is none, and a review runs tests only in a sandbox")
+    kind = "required" if settings.sandbox == "auto" else settings.sandbox
+    strict = {"sandbox": kind, "sandbox_network": False, "shell_github_token": False}
+    return open_sandbox(settings.model_copy(update=strict))
 
 
 def open_forge(settings: Settings) -> Forge:

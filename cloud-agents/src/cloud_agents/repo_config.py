@@ -3,14 +3,26 @@
 import re
 import tomllib
 from pathlib import PurePosixPath
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    NonNegativeInt,
+    ValidationError,
+    field_validator,
+)
 from pydantic_core import ErrorDetails
 
 from cloud_agents.errors import AgentError
 
 CONFIG_FILE = ".cloud-agents.toml"
+
+Harm = Literal[
+    "security", "data_loss", "defect", "performance", "convention", "missing_test", "style"
+]
+"""The kinds of finding, the most harmful first."""
 
 
 class ConfigError(AgentError):
@@ -81,6 +93,13 @@ class ReviewConfig(_Table):
     """Files that the model does not read, as `.gitignore` patterns."""
     unchecked: tuple[str, ...] = ()
     """Files that may hold what looks like a credential or a conflict."""
+    threshold: Harm = "convention"
+    """The least harmful kind of finding that blocks."""
+    max_nits: NonNegativeInt = 20
+    disabled_rules: tuple[str, ...] = ()
+    """Ids such as `bundled#2`, or `bundled` for all of those."""
+    run_tests: bool = False
+    """The Reviewer may write tests for what it suspects, and run them in a sandbox."""
 
 
 class MergeConfig(_Table):

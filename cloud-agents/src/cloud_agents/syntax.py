@@ -44,6 +44,10 @@ _FUNCTIONS = {
     "generator_function", "generator_function_declaration", "arrow_function", "method_definition",
     "method_declaration", "constructor_declaration",
 }  # fmt: skip
+_CALLS = {
+    "call", "call_expression", "new_expression", "method_invocation", "object_creation_expression",
+    "jsx_opening_element", "jsx_self_closing_element",
+}  # fmt: skip
 _STRING = re.compile(r"(template_|(raw_|interpreted_)?)string(_literal)?")
 _NUMBER = re.compile(r"integer|float|number|(\w*(int|integer|float|number|point)_literal)")
 _TEST_ATTRIBUTE = re.compile(r"#\[(cfg\(test\)|(\w+::)?test\b)")
@@ -129,14 +133,38 @@ class ParsedFile:
 @lru_cache(maxsize=8)
 def parse(path: str, data: bytes | None) -> ParsedFile | None:
     """None for a language with no parser here, or a very large file. No file is an empty one."""
-    language, data = _LANGUAGES.get(PurePosixPath(path).suffix), data or b""
-    if not language or len(data) > _MAX_BYTES:
+    root = _tree(path, data or b"")
+    return root and ParsedFile(language_of(path), data or b"", root)
+
+
+def language_of(path: str) -> str:
+    """Empty for one with no parser here. TypeScript counts as JavaScript."""
+    language = _LANGUAGES.get(PurePosixPath(path).suffix, "")
+    return "javascript" if language in ("typescript", "tsx") else language
+
+
+def _tree(path: str, data: bytes) -> "Node | None":
+    if not (language := _LANGUAGES.get(PurePosixPath(path).suffix)) or len(data) > _MAX_BYTES:
         return None
     grammar = _grammar(language)
     from tree_sitter import Parser
 
-    family = "javascript" if language in ("typescript", "tsx") else language
-    return ParsedFile(family, data, Parser(grammar).parse(data).root_node)
+    return Parser(grammar).parse(data).root_node
+
+
+def calls(path: str, data: bytes, names: re.Pattern[bytes]) -> Iterator[tuple[str, int]]:
+    """Each call of one of the names, with its line. Not a comment, a string or a definition."""
+    root = _tree(path, data)
+    for match in names.finditer(data) if root else ():
+        name = node = root and root.descendant_for_byte_range(*match.span())
+        while name and node and (parent := node.parent) and name.type.endswith("identifier"):
+            if parent.type in _CALLS and node.type not in ("argument_list", "arguments"):
+                if parent.child_by_field_name("object") != node:
+                    yield match[0].decode(), name.start_point[0] + 1
+                break
+            if parent.end_byte != name.end_byte:
+                break
+            node = parent
 
 
 def is_malformed(path: str, data: bytes | None) -> bool:

@@ -1,7 +1,7 @@
-"""Waiting for work that must not be left half done."""
+"""Waiting for concurrent work, so that none is left half done or still running."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import ParamSpec, TypeVar
 
 Result = TypeVar("Result")
@@ -28,3 +28,13 @@ async def in_thread(
     function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
     return await run_to_completion(asyncio.to_thread(function, *args, **kwargs))
+
+
+async def gather(work: Iterable[Awaitable[Result]]) -> list[Result]:
+    """The first failure cancels the rest, and is raised directly, not in an ExceptionGroup."""
+    tasks = [asyncio.ensure_future(job) for job in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

@@ -77,8 +77,8 @@ class Reviewed:
         return [(each["path"], each["line"]) for each in self.detail["findings"]]
 
 
-async def review(pull, *, post=False, repo_name="acme/shop", **settings):
+async def review(pull, *, post=False, repo_name="acme/shop", fields=None, **settings):
     (skill,) = build_agent("reviewer", Settings(**settings)).skills
     context = TaskContext("task", "owner")
-    request = ReviewRequest(repo_name=repo_name, pr_number=pull.number, post=post)
+    request = ReviewRequest(repo_name=repo_name, pr_number=pull.number, post=post, **fields or {})
     return Reviewed(await skill.run(request, context), context)

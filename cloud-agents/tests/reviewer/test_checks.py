@@ -54,3 +54,14 @@ async def test_only_the_base_can_exempt_a_fixture(model, change, on_base, verdic
     model.respond(proposing())
     pull = change(config, head) if on_base else change({}, head | config)
     assert (await review(pull)).verdict == verdict
+
+
+async def test_a_value_that_the_base_has_does_not_block_and_a_doubtful_one_goes_to_the_model(
+    model, change
+):
+    head = {"b.py": f'KEY = "{AWS_KEY}"\n', "tests/test_a.py": "login(password='h0rseb4ttery')\n"}
+    model.respond(proposing())
+    done = await review(change({"a.py": f'OLD = "{AWS_KEY}"\n'}, head))
+    assert done.verdict == "approved"
+    assert "- tests/test_a.py, line 1:" in model.requests[0].prompt
+    assert "h0rseb4ttery" not in model.requests[0].text

@@ -41,7 +41,7 @@ async def test_the_301st_file_is_read(github, model, change):
     model.respond(defect_in("z.py"))
     done = await review(change({}, files | {"z.py": DEFECT}))
     assert (done.places, len(done.result.coverage.read)) == ([("z.py", 1)], 301)
-    assert len(github.requests) <= 13
+    assert len(github.requests) <= 17
 
 
 @pytest.mark.parametrize("attributes", ["big.py -diff\n", "big.py -diff export-ignore\n"])
@@ -90,7 +90,7 @@ async def test_every_kind_of_change_has_its_path_and_lines(model, change):
     )
     done = await review(change(base, head))
     assert done.places == [('docs/안녕 "q".md', 2), ("gone.py", 1), ("new.py", 21)]
-    assert done.detail["skipped"] == {"logo.png": "binary"}
+    assert done.detail["digested"] == ["logo.png"]
     assert "moved.py (renamed from same.py)\n(no line changes)" in model.requests[0].prompt
 
 
@@ -105,9 +105,9 @@ async def test_the_base_says_what_is_skipped(model, change):
     model.respond(proposing())
     head = {path: f"content of {path}\n" for path in paths} | {"api.go": f"{header}more\n"}
     done = await review(change(base, head), review_skip="*.snap")
-    assert done.result.coverage.read == ["Cargo.lock", "x.lock/a.py"]
+    assert done.result.coverage.read == ["Cargo.lock", "api.go", "uv.lock", "x.lock/a.py"]
     assert done.verdict == "approved"
-    assert "content of uv.lock" not in model.requests[0].prompt
+    assert "content of vendor" not in model.requests[0].prompt
 
 
 @pytest.mark.parametrize(
@@ -139,19 +139,56 @@ async def test_text_that_git_has_always_called_binary_is_not_skipped(model, chan
 
     model.respond(proposing())
     done = await review(change(files("safe"), files(DEFECT) | {"a.so": PNG}))
-    assert dict(done.result.coverage) == {
-        "read": ["nul.js"],
-        "unread": ["a.ps1"],
-        "skipped": ["a.so"],
-    }
+    assert done.result.coverage.read == ["a.ps1", "a.so", "nul.js"]
     assert f"- safe\n2+ {DEFECT}" in model.requests[0].prompt
+    assert f"- safe\n1+ {DEFECT}" in model.requests[0].prompt
 
 
-async def test_a_change_of_which_nothing_is_read_is_not_approved(model, change):
-    done = await review(change({}, {"uv.lock": "version = 2\n"}))
-    assert (done.verdict, model.requests) == ("needs_changes", [])
-    assert "Every changed file is skipped (uv.lock: a lock file)" in done.result.summary
-    assert "A person must review and merge" in done.result.summary
+@pytest.mark.parametrize(
+    ("head", "why"),
+    [
+        ({"vendor/a.py": "a\n"}, "Every changed file is skipped"),
+        ({"tool": b"\x7fELF\2\1\1" + bytes(60) + b"\xff"}, "a compiled program"),
+    ],
+)
+async def test_what_nobody_read_needs_a_person_and_requests_no_change(
+    github, model, change, head, why
+):
+    pull = change({".cloud-agents.toml": '[review]\nskip = ["vendor/"]\n'}, head)
+
+    done = await review(pull, post=True)
+
+    assert (done.verdict, done.result.findings, model.requests) == ("needs_changes", [], [])
+    assert why in done.result.needs_person[0]
+    assert pull.reviews[0].state == "COMMENTED"
+    github.repos["acme/shop"].add_review(pull, "approved")
+    assert (await review(pull)).verdict == "approved"
+
+
+async def test_a_new_file_with_a_generated_name_is_read_and_a_long_regenerated_one_is_not(
+    model, change
+):
+    model.respond(proposing())
+    head = {"new_pb2.py": module("new", 900), "old_pb2.py": module("old", 900)}
+    done = await review(change({"old_pb2.py": "a = 1\n"}, head))
+    assert (done.result.coverage.read, done.result.coverage.skipped) == (
+        ["new_pb2.py"],
+        ["old_pb2.py"],
+    )
+
+
+async def test_a_lock_file_alone_is_judged_by_its_digest(model, change):
+    def lock(host):
+        entry = (
+            '[[package]]\nname = "{}"\nversion = "1.0"\nsource = {{ registry = "https://{}" }}\n'
+        )
+        return {"uv.lock": entry.format("kept", "a.invalid") + entry.format("pad", host)}
+
+    model.respond(proposing(finding(path="uv.lock", quote="b.invalid")))
+    done = await review(change(lock("a.invalid"), lock("b.invalid")), post=True)
+    assert "+ pad 1.0 from https://b.invalid" in model.requests[0].prompt
+    assert "kept" not in model.requests[0].prompt
+    assert (done.result.blocking_findings, done.detail["digested"]) == (1, ["uv.lock"])
 
 
 async def test_a_comparison_that_lists_no_files_is_not_taken_for_an_empty_change(
@@ -168,7 +205,7 @@ async def test_moved_files_take_no_requests_of_their_own(github, model, change):
     model.respond(proposing())
     done = await review(change(files, moved), review_snapshot_bytes=1)
     assert (done.verdict, len(done.result.coverage.read)) == ("approved", 40)
-    assert len(github.requests) <= 8
+    assert len(github.requests) <= 10
 
 
 async def test_a_picture_that_is_renamed_into_a_script_is_not_skipped(model, change):

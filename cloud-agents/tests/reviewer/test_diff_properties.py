@@ -43,7 +43,7 @@ async def test_paths_and_lines_are_those_of_git(before, after):
         commit(folder, dict.fromkeys(before) | after | {"always": "changed\n"})
         repo = LocalRepository("local/x", folder)
         change = await load_change(
-            repo, (await repo.pull_request_for("x", "main")).number, Settings()
+            repo, await repo.pull_request_for("x", "main"), Settings()
         )
         names = git(folder, "diff", "-M", "--name-only", "-z", "main", "x").split("\0")[:-1]
         assert list(change.files) == names
@@ -61,7 +61,7 @@ async def test_a_submodule_is_read_as_its_commit(tmp_path):
     git(folder, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
     git(folder, "commit", "-qm", "Add a submodule")
     repo = LocalRepository("local/x", folder)
-    change = await load_change(repo, (await repo.pull_request_for("x", "main")).number, Settings())
+    change = await load_change(repo, await repo.pull_request_for("x", "main"), Settings())
     assert list(change.files["lib"].lines()) == [("+", 1, f"Subproject commit {'1' * 40}")]
 
 
@@ -73,7 +73,7 @@ async def test_names_that_differ_only_outside_utf8_are_two_files(github):
     head = git(shop.path, "commit-tree", tree, "-p", "main", "-m", "Add files")
     repo = LocalRepository("local/x", shop.path)
     pull = await repo.pull_request_for(head, "main")
-    assert list((await load_change(repo, pull.number, Settings())).files) == ["a", r"\xe8", r"\xe9"]
+    assert list((await load_change(repo, pull, Settings())).files) == ["a", r"\xe8", r"\xe9"]
 
 
 @given(LINES, LINES)
@@ -95,7 +95,7 @@ def test_pages_keep_to_their_size_and_lose_nothing(lengths):
     files = [
         FileDiff(
             ChangedFile(path=f"f{n}", status="added", patch=None, changed_lines=0),
-            hunks_between([], ["x" * length for length in file]),
+            shown=hunks_between([], ["x" * length for length in file]),
         )
         for n, file in enumerate(lengths)
     ]

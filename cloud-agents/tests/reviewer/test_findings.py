@@ -6,7 +6,7 @@ from rich.console import Console
 from cloud_agents.agents.reviewer.schemas import ReviewDetail
 from cloud_agents.cli.reports import show_review
 from reviewer.reviewing import FLOAT_CART, finding, is_refutation, proposal, review, ruling
-from standins.model import fail
+from standins.model import answer, fail
 
 INVENTED = finding(quote="cents = float(price)")
 
@@ -72,8 +72,8 @@ async def test_a_finding_is_kept_when_the_refutation_fails(model, taxed):
 
 
 async def test_duplicates_merge_into_the_more_severe_and_other_faults_of_a_line_stay(model, taxed):
-    again = finding(severity="nit", message="Floats for money.", quote="* 1.2")
-    other = finding(severity="nit", message="Name this rate.", rule="")
+    again = finding(severity="nit", message="The total becomes a float here.", quote="* 1.2")
+    other = finding(severity="nit", message="Name this rate.")
     model.script(proposal(again, finding(), other), ruling(False))
     done = await review(taxed)
     assert [each["severity"] for each in done.detail["findings"]] == ["blocking", "nit"]
@@ -99,10 +99,10 @@ async def test_a_finding_on_a_link_is_located(model, change):
 
 
 async def test_the_terminal_shows_findings_with_their_code_by_file(model, change):
-    pull = change({}, {"cart.py": FLOAT_CART, "uv.lock": "x\n"})
+    pull = change({}, {"cart.py": FLOAT_CART, "a.snap": "x\n"})
     proposed = finding(message="A [red]float\x1b[2J.", suggestion="cents += item.gross")
     model.script(proposal(proposed), ruling(False))
-    done, screen = await review(pull), StringIO()
+    done, screen = await review(pull, review_skip="*.snap"), StringIO()
     show_review(Console(file=screen, width=200), done.result, ReviewDetail(**done.detail))
     rows = screen.getvalue().splitlines()
     assert rows[0] == "cart.py"
@@ -110,5 +110,61 @@ async def test_the_terminal_shows_findings_with_their_code_by_file(model, change
     assert "\x1b" not in screen.getvalue()
     assert "  >     5 |         cents += item.price * 1.2" in rows
     assert "        + |         cents += item.gross" in rows
-    assert "Skipped: uv.lock (a lock file)" in rows
+    assert "Skipped: a.snap (listed in REVIEW_SKIP)" in rows
     assert f"Needs changes at {done.result.head_sha[:12]}" in rows
+
+
+@pytest.mark.parametrize(
+    ("fields", "base", "verdict"),
+    [
+        ({"kind": "style"}, {}, "approved"),
+        ({"rule": "bundled#2"}, {}, "approved"),
+        (
+            {"kind": "style", "rule": "AGENTS.md#1"},
+            {"AGENTS.md": "1. No literals."},
+            "needs_changes",
+        ),
+        ({"kind": "missing_test", "severity": "nit"}, "missing_test", "needs_changes"),
+        ({"kind": "performance"}, "defect", "approved"),
+    ],
+)
+async def test_the_repository_decides_which_kinds_block(model, change, fields, base, verdict):
+    if isinstance(base, str):
+        base = {".cloud-agents.toml": f'[review]\nthreshold = "{base}"\n'}
+    model.script(proposal(finding(**fields)), ruling(False))
+    assert (await review(change(base, {"cart.py": FLOAT_CART}))).verdict == verdict
+
+
+async def test_findings_are_ordered_by_harm_and_nits_are_capped(model, change):
+    kinds = ["style", "defect", "missing_test", "security"]
+    found = [finding(kind=kind, message=kind) for kind in kinds]
+    config = '[review]\nmax_nits = 1\ndisabled_rules = ["bundled"]\n'
+    model.script(proposal(*found), ruling(False), ruling(False))
+    done = await review(change({".cloud-agents.toml": config}, {"cart.py": FLOAT_CART}))
+    assert [f["kind"] for f in done.detail["findings"]] == ["security", "defect", "missing_test"]
+    assert done.result.standards_checked == []
+
+
+async def test_the_second_look_sees_the_change_and_may_correct_the_message(model, taxed):
+    elsewhere = finding(path="README.md", quote="A shop.")
+    corrected = answer({"reason": "So.", "code_is": "faulty", "message": "Says nothing of tax."})
+    model.script(proposal(elsewhere), corrected)
+    done = await review(taxed)
+    assert "5+         cents += item.price * 1.2" in model.requests[1].prompt
+    assert done.detail["findings"][0]["message"] == "Says nothing of tax."
+
+
+@pytest.mark.parametrize("quote", ["a()\nb()\nc()", "1  a()\n- b()\n2  c()"])
+async def test_a_quote_across_a_removed_line_stays_at_its_hunk(model, change, quote):
+    twin = "# filler\n" * 20 + "a()\nb()\nc()\n"
+    model.script(proposal(finding(path="x.sh", line=2, quote=quote, severity="nit")))
+    done = await review(change({"x.sh": f"a()\nb()\nc()\n{twin}"}, {"x.sh": f"a()\nc()\n{twin}"}))
+    assert (done.places, done.detail["findings"][0]["quote"]) == ([("x.sh", 2)], "b()")
+
+
+@pytest.mark.parametrize("suggestion", ["if ok {\n    run()\n}", "    if ok {\n      run()\n    }"])
+async def test_a_suggestion_takes_the_files_tabs(model, change, suggestion):
+    found = finding(path="a.go", quote="run()", severity="nit", suggestion=suggestion)
+    model.script(proposal(found))
+    done = await review(change({}, {"a.go": "func a() {\n\trun()\n}\n"}))
+    assert done.detail["findings"][0]["suggestion"] == "\tif ok {\n\t\trun()\n\t}"

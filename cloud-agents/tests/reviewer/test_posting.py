@@ -3,7 +3,7 @@ import pytest
 from cloud_agents.agents.reviewer.schemas import ReviewDetail
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.markers import verdict_marker
-from reviewer.reviewing import CART, FLOAT_CART, FLOAT_LINE, finding, proposing, review
+from reviewer.reviewing import FLOAT_CART, FLOAT_LINE, finding, proposing, review
 from standins.github.calls import Refusal
 
 COUNT = finding(quote="    return len(items)", message="Counts refunds too.", rule="")
@@ -16,7 +16,7 @@ async def test_one_review_is_posted_with_inline_comments_and_suggestions(model, 
     assert (posted.state, posted.commit) == ("CHANGES_REQUESTED", shop.head("tax"))
     assert posted.body.startswith(verdict_marker("needs_changes"))
     assert (comment.path, comment.line) == ("cart.py", 5)
-    assert comment.body.endswith("```suggestion\n        cents += item.gross\n```")
+    assert "```suggestion\n        cents += item.gross\n```" in comment.body
     assert not done.context.interruptible
 
 
@@ -40,7 +40,7 @@ async def test_a_suggestion_spans_the_quoted_lines_at_their_indentation(model, t
 async def test_a_suggestion_for_part_of_a_line_cannot_be_committed(model, taxed):
     model.respond(proposing(finding(quote="* 1.2", suggestion="* 12 // 10")))
     await review(taxed, post=True)
-    assert taxed.review_comments[0].body.endswith("```\n* 12 // 10\n```")
+    assert "```\n* 12 // 10\n```" in taxed.review_comments[0].body
 
 
 async def test_a_finding_outside_every_hunk_goes_in_the_body(model, taxed):
@@ -74,38 +74,13 @@ async def test_on_our_own_pull_request_the_verdict_is_a_comment(github, model, s
     assert [each.state for each in pull.reviews] == ["COMMENTED"]
 
 
-async def test_at_the_same_commit_only_a_new_verdict_is_posted(github, model, taxed):
+async def test_at_the_same_commit_nothing_is_posted_twice(github, model, taxed):
     github.fail("POST", r"/reviews$", 502, after_effect=True)
     for message in ("A float.", "Worded another way."):
         model.respond(proposing(finding(message=message)))
         done = await review(taxed, post=True)
     assert (len(taxed.reviews), len(taxed.review_comments)) == (1, 1)
     assert not done.detail["posted"]["new"]
-
-    model.respond(proposing())
-    done = await review(taxed, post=True)
-    assert [each.state for each in taxed.reviews] == ["CHANGES_REQUESTED", "APPROVED"]
-    assert done.detail["posted"]["fixed"] == []
-    assert "Not raised again, though unchanged" in taxed.reviews[1].body
-
-
-async def test_a_later_review_repeats_nothing_and_names_what_is_fixed(model, shop, taxed):
-    model.respond(proposing(finding(), COUNT, shown="price"))
-    await review(taxed, post=True)
-
-    shop.commit(
-        "tax", {"cart.py": "# Moved down.\n" + FLOAT_CART.replace("len(items)", "len(items) - r")}
-    )
-    model.respond(proposing(finding(message="Worded another way.", quote="* 1.2")))
-    done = await review(taxed, post=True)
-    assert done.detail["posted"]["fixed"] == ["cart.py: Counts refunds too."]
-    assert len(taxed.review_comments) == 1
-    assert "### Still open\n\n- `cart.py:6`" in taxed.reviews[1].body
-
-    shop.commit("tax", {"cart.py": CART + "# Done.\n"})
-    done = await review(taxed, post=True)
-    assert done.detail["posted"]["fixed"] == ["cart.py: Worded another way."]
-    assert taxed.reviews[2].state == "APPROVED"
 
 
 async def test_an_untrusted_verdict_marker_does_not_suppress_the_review(model, shop, taxed):

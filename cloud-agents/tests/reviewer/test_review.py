@@ -22,7 +22,7 @@ async def test_a_small_clean_review_is_one_call_and_a_few_reads(github, model, s
     assert "5+         cents += item.price * 1.2" in request.prompt
     assert {"github_get_pr", "github_get_pr_diff", "retrieve_conventions"} <= set(request.tools)
     assert {request.method for request in github.requests} == {"GET"}
-    assert len(github.requests) <= 6  # one of them the archive, which no rate limit counts
+    assert len(github.requests) <= 14  # two of them archives, which no rate limit counts
 
 
 async def test_a_defect_needs_changes_and_cites_its_rule(model, taxed):

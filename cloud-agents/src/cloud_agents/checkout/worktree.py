@@ -14,7 +14,6 @@ from cloud_agents.checkout import lfs
 from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.checkout.clone import (
     REGULAR_MODES,
-    SUBMODULE_MODE,
     Clone,
     Entry,
     Files,
@@ -26,6 +25,7 @@ from cloud_agents.checkout.recipe import relative
 from cloud_agents.checkout.watcher import Watcher
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.git import Git, GitError
+from cloud_agents.forge.records import SUBMODULE_MODE
 from cloud_agents.sandbox.files import Folder
 from cloud_agents.sandbox.folders import remove_tree
 from cloud_agents.text import named, printable

@@ -46,6 +46,7 @@ _COMMANDS = {
     "send": ("remote", "Send a message to an A2A agent."),
     "task": ("remote", "Look at an A2A agent's tasks, or stop one."),
     "conventions": ("conventions", "Show the rules that reviews apply, or upload them."),
+    "dismissals": ("dismissals", "Dismiss a finding, or list and remove remembered dismissals."),
     "audit": ("audit", "Show the calls that the agents have logged in DATABASE_URL."),
     "eval": ("evaluate", "Score the agents on cases with known answers."),
 }

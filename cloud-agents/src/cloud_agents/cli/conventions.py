@@ -15,6 +15,7 @@ from cloud_agents.conventions.loading import load_from_disk
 from cloud_agents.conventions.rulebook import Rulebook
 from cloud_agents.conventions.rules import Rule
 from cloud_agents.errors import AgentError
+from cloud_agents.repo_config import CONFIG_FILE, RepoConfig
 
 conventions = typer.Typer(no_args_is_help=True)
 app = typer.Typer()
@@ -107,7 +108,9 @@ def _print(passages: Sequence[tuple[Rule, str | None]], *, as_json: bool) -> Non
 
 
 def _rulebook(path: Path, changed: Sequence[str] | None = None) -> Rulebook:
-    book = load_from_disk(path, changed)
+    config = path / CONFIG_FILE
+    disabled = RepoConfig(config.read_bytes() if config.is_file() else b"").review.disabled_rules
+    book = load_from_disk(path, changed, disabled)
     if not (book.own or book.left_out or book.warnings or book.disabled):
         err.print(f"note: {path} has no rule file, such as CONVENTIONS.md", style="yellow")
     for warning in book.warnings:

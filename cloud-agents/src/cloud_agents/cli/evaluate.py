@@ -16,6 +16,7 @@ from cloud_agents.evaluation.fixes import Control
 from cloud_agents.evaluation.gate.cases import Language
 from cloud_agents.evaluation.gate.report import GateResult
 from cloud_agents.evaluation.gate.run import evaluate_gate, select_cases
+from cloud_agents.evaluation.history import measure_history
 from cloud_agents.evaluation.results_file import UNGRADED, CaseResult
 
 app = typer.Typer()
@@ -149,6 +150,35 @@ def gate(
     raise typer.Exit(NO_RESULT if report.not_run.count else 0)
 
 
+@evaluate.command()
+def history(
+    folder: Annotated[Path, typer.Argument(help="A git repository.")] = Path(),
+    commits: Annotated[int, typer.Option(min=1, help="How many, from the newest.")] = 300,
+    revision: Annotated[str, typer.Option(help="The branch or commit to go back from.")] = "HEAD",
+    as_json: AsJson = False,
+) -> None:
+    """Count the merged commits that the Reviewer's code would block, with no model."""
+    with _progress_bar() as progress:
+        bar = progress.add_task("Commits", total=commits)
+
+        def on_commit(blocked: str) -> None:
+            progress.advance(bar)
+            if blocked:
+                err.print(printable(blocked), style="yellow")
+
+        work = measure_history(folder.expanduser(), revision, commits, load_settings(), on_commit)
+        report = until_interrupted(work)
+    if as_json:
+        return print_json(report.model_dump())
+    out.print(f"blocked       {report.blocked}")
+    return out.print(f"not_measured  {len(report.not_measured)}")
+
+
+def _progress_bar() -> Progress:
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=err, transient=True, disable=not err.is_terminal)
+
+
 def _show_gate_result(result: GateResult) -> None:
     line = f"{result.outcome:<16} {result.id}  expected {result.expected}, got {result.actual}"
     if result.actual != "merged":
@@ -189,8 +219,7 @@ def _run_and_report(evaluation: Evaluation, print_repos: bool, as_json: bool) ->
 
 def _run_with_bar(evaluation: Evaluation) -> tuple[dict[str, Any], bool]:
     """The report, and whether the cap kept a case from starting."""
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
+    with _progress_bar() as progress:
         bar = progress.add_task("Preparing cases", total=None)
 
         def on_start(done: int, total: int) -> None:

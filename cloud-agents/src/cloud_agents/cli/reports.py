@@ -164,7 +164,8 @@ def _findings(result: ReviewResult, detail: ReviewDetail) -> StyledLines:
 
 def _finding(finding: FindingDetail) -> StyledLines:
     first, last, severity = finding.line, finding.end_line, finding.severity
-    yield f"  line {first}, {severity}: {finding.message}", _COLOURS[severity]
+    label = f" ({finding.id})" if finding.id else ""
+    yield f"  line {first}, {severity}: {finding.message}{label}", _COLOURS[severity]
     if finding.rule_label:
         yield f"  {finding.rule_label}", "cyan"
     if finding.removed:
@@ -175,6 +176,9 @@ def _finding(finding: FindingDetail) -> StyledLines:
             yield f"  {pointer} {row.line:>5} | {row.text}", style
     if finding.suggestion:
         yield from ((f"  {'+':>7} | {text}", "green") for text in finding.suggestion.split("\n"))
+    if finding.test:
+        yield f"  {finding.test.description}", "bold"
+        yield from ((f"  {'':>7} | {text}", "dim") for text in finding.test.code.splitlines())
 
 
 def _conclusion(result: ReviewResult, detail: ReviewDetail) -> StyledLines:
@@ -186,12 +190,16 @@ def _conclusion(result: ReviewResult, detail: ReviewDetail) -> StyledLines:
             reason = reasons.get(path)
             yield f"{label}: {path}" + (f" ({reason})" if reason else ""), style
     yield from ((failure, "yellow") for failure in detail.search_failures)
+    for closed in detail.closed:
+        yield f"Closed: {closed.path}: {closed.message} Now {closed.reason}", "green"
     if posted := detail.posted:
         yield f"{'Posted' if posted.new else 'Already posted'}: {posted.url}", None
     verdict = result.review_status
     headline = f"{verdict.replace('_', ' ').capitalize()} at {result.head_sha[:12]}"
     yield headline, f"bold {_COLOURS[verdict]}"
     yield result.summary, None
+    if result.answer:
+        yield f"\n{result.answer}", None
 
 
 def _verdict_style(good: bool) -> str:

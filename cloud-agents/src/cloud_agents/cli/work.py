@@ -75,10 +75,14 @@ def review(
     head: Head = None,
     post: Annotated[bool, typer.Option("--post", help="Post the review too.")] = False,
     as_json: AsJson = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="Read every file, not only what changed since a review.")
+    ] = False,
+    ask: Annotated[str, typer.Option(help="A question about the change or its review.")] = "",
 ) -> None:
     settings, found = find_pull(target, head, base)
     request = ReviewRequest.model_construct(
-        repo_name=found.repo_name, pr_number=found.number, post=post
+        repo_name=found.repo_name, pr_number=found.number, post=post, full=full, question=ask
     )
     _run_and_exit(request, settings, as_json)
 

@@ -84,12 +84,13 @@ async def build_cases(bug: Bug, source: CaseRepository, settings: Settings) -> B
         patch=await source.diff(fixed, broken),
         defects=defects,
     )
+    # Without tests, like the reversal, or they would give away which change is the clean one.
     repair = ReviewCase(
         instance_id=clean_id,
         repo=repo,
         base_commit=broken,
         title=bug.fix_title,
-        patch=await source.diff(broken, tested),
+        patch=await source.diff(broken, fixed),
         defects=[],
     )
     return BugCases(fix, (reversal, repair))

@@ -151,7 +151,7 @@ class Repository(Protocol):
         body: str,
         comments: Sequence[InlineComment],
     ) -> Review:
-        """Review at `pull.head_sha`; as a comment for None, or where we may not approve or block."""
+        """Review at `pull.head_sha`; a comment for None, or where we may not approve or block."""
 
     async def merge(
         self, pull: PullRequest, method: MergeMethod = "squash", base_sha: str | None = None

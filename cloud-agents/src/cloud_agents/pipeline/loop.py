@@ -13,7 +13,7 @@ from cloud_agents.agents.coder.schemas import (
     MergeResult,
     ReviseRequest,
 )
-from cloud_agents.agents.reviewer.schemas import ReviewRequest, ReviewResult
+from cloud_agents.agents.reviewer.schemas import ReviewDetail, ReviewRequest, ReviewResult
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.references import Reference
 from cloud_agents.pipeline.runner import (
@@ -24,6 +24,7 @@ from cloud_agents.pipeline.runner import (
     skill_name,
 )
 from cloud_agents.repo_config import CONFIG_FILE
+from cloud_agents.text import code_block
 
 PipelineStatus = Literal[
     "merged", "approved", "needs_changes", "not_ready", "merge_refused", "failed"
@@ -127,7 +128,7 @@ class Pipeline:
             if not ending.revisable or self.result.revisions == self.options.rounds:
                 return ending
             try:
-                revised = await self._revise(pull, [] if approved else review.findings)
+                revised = await self._revise(pull, [] if approved else self._findings(review))
             except _TaskFailed as failure:
                 if not approved:
                     raise
@@ -140,7 +141,7 @@ class Pipeline:
             pull = revised
 
     def _rejected(self, review: ReviewResult) -> _Ending:
-        if not review.findings:  # For example, a file was not read. No revision fixes that.
+        if not review.findings or review.blocking_findings == 0:  # only a person can settle it
             return _Ending("needs_changes", review.summary)
         reason = f"not approved after {self.result.revisions} revision(s)"
         return _Ending("needs_changes", reason, revisable=True)
@@ -193,11 +194,21 @@ class Pipeline:
         return self.result.pull.result_as(FixResult)
 
     async def _review(self, pull: FixResult) -> ReviewResult:
+        last = None if self.options.post else self.result.review  # or the forge remembers them
         request = ReviewRequest.model_construct(
-            repo_name=self.options.issue.repo_name, pr_number=pull.pr_number, post=self.options.post
+            repo_name=self.options.issue.repo_name,
+            pr_number=pull.pr_number,
+            post=self.options.post,
+            open_findings=last.detail_as(ReviewDetail).open_findings if last else [],
         )
         self.result.review = await self._run_task(self.reviewer, request)
         return self.result.review.result_as(ReviewResult)
+
+    def _findings(self, review: ReviewResult) -> list[str]:
+        """With the tests that show them, which the Reviewer will run again."""
+        details = self.result.review.detail_as(ReviewDetail).findings if self.result.review else []
+        tests = [each.test for each in details if each.test]
+        return [*review.findings, *(f"{t.description}\n{code_block(t.code)}" for t in tests)]
 
     async def _revise(self, pull: FixResult, findings: list[str]) -> FixResult:
         request = ReviseRequest.model_construct(

@@ -342,8 +342,8 @@ class ReviewerSettings(Group):
     """Model conversations that one review holds at once."""
     review_max_chars: PositiveInt = 3_000_000
     """A longer diff, skipped files apart, is refused."""
-    review_snapshot_bytes: PositiveInt = 25_000_000
-    """How much of a commit is held in memory. Files past that are fetched one at a time."""
+    review_snapshot_bytes: NonNegativeInt = 25_000_000
+    """How much of a commit's text is held in memory. Files past that are fetched one at a time."""
     review_skip: CommaSeparated = ()
     """More files to skip in every repository: `.gitignore` patterns, comma-separated."""
     review_run_tests: bool | None = None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cloud_agents.forge.hidden_text import visible
+from cloud_agents.forge.posted_findings import DISMISSAL_KEY, FINDING_KEY, dismissal_in
 from cloud_agents.forge.protocol import Repository
 from cloud_agents.forge.records import Check, Comment, PullRequest, ReviewThread
 from cloud_agents.text import clip, code_block
@@ -12,7 +13,8 @@ from cloud_agents.text import clip, code_block
 REPLY_KEY = "reply-"
 """Starts the key of each answer that the Coder posts."""
 
-_ITEM_CHARS = 3000
+_REVIEWERS = (FINDING_KEY, DISMISSAL_KEY)
+_ITEM_CHARS = 5000
 _SECTION_CHARS = 16_000
 _MAX_THREADS = 30
 _MAX_LOGS, _LOG_CHARS = 3, 8000
@@ -97,7 +99,8 @@ def _is_reply(comment: Comment) -> bool:
 
 def _awaits_answer(thread: ReviewThread) -> bool:
     trusted = [comment for comment in thread.comments if comment.trusted]
-    return bool(trusted) and not thread.resolved and not _is_reply(trusted[-1])
+    settled = thread.resolved or any(map(dismissal_in, trusted))
+    return bool(trusted) and not settled and not _is_reply(trusted[-1])
 
 
 def _thread(thread: ReviewThread) -> str:
@@ -127,5 +130,5 @@ def _entry(text: str) -> str:
 
 
 def _said(comment: Comment) -> str:
-    who = "The Coder" if comment.key else comment.author
+    who = "The Coder" if comment.key and not comment.key.startswith(_REVIEWERS) else comment.author
     return f"{who}{'' if comment.trusted else ' (no write access)'}: {visible(comment.body)}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from cloud_agents.agents.coder import merge_rules
 from cloud_agents.agents.coder.evidence_marker import read_evidence
+from cloud_agents.forge.posted_findings import ReviewHistory
 from cloud_agents.forge.protocol import Repository
 from cloud_agents.forge.records import BranchRules, Check, PullRequest
 from cloud_agents.repo_config import CONFIG_FILE, ConfigError, MergeConfig, RepoConfig
@@ -106,14 +107,16 @@ class _Inspector:
             self._rules[pull.base_branch] = await repository.branch_rules(pull.base_branch)
         rules = self._rules[pull.base_branch]
         checks = await repository.checks(pull.head_sha)
-        reviews = await repository.reviews(pull.number)
+        history = await ReviewHistory.read(repository, pull.number)
         evidence = read_evidence(pull.body)
 
         refusal = (
             merge_rules.failing_checks(checks)
-            or merge_rules.requested_changes(reviews, pull)
+            or merge_rules.requested_changes(history, pull)
             or merge_rules.stale_evidence(evidence, pull, comparison)
-            or (merge_rules.missing_review(reviews, pull) if config.require_review else None)
+            or (
+                merge_rules.missing_review(history.reviews, pull) if config.require_review else None
+            )
         )
         tested_base = proven_base = None
         if evidence and evidence.names(pull.head_sha):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from cloud_agents.agents.coder.evidence_marker import EvidenceMarker
 from cloud_agents.forge.markers import DRAFT_PREFIX, TASK_TRAILER, marked_verdict
+from cloud_agents.forge.posted_findings import ReviewHistory, posted_findings, read_record
 from cloud_agents.forge.records import BranchRules, Check, Comparison, PullRequest, Review
 from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.text import named
@@ -36,30 +37,47 @@ def failing_checks(checks: Sequence[Check]) -> str | None:
     return f"it has failing checks: {named(failed, _MAX_NAMES)}" if failed else None
 
 
-def requested_changes(reviews: Sequence[Review], pull: PullRequest) -> str | None:
+def requested_changes(history: ReviewHistory, pull: PullRequest) -> str | None:
     """As on GitHub, a request for changes applies until its author approves or it is dismissed.
 
     Anyone can review a public repository, so a stranger's does not count. A bot's does: only
     one that was installed can review, and it may be our Reviewer under an account of its own.
     """
-    states, verdicts = {}, []
-    for review in reviews:
+    objections = _reviewers_objections(history, pull)
+    if standing := next((text for text, overruled in objections if not overruled), None):
+        return f"it has changes requested: {standing}"
+    states = {}
+    for review in history.reviews:
+        verdict = marked_verdict(review)
         if review.state != "commented" and (review.trusted or review.author.endswith("[bot]")):
             states[review.author] = review.state
-        if _is_current(review, pull) and (verdict := marked_verdict(review)):
-            verdicts.append(verdict)
-            # A workflow's token may request changes, but can approve only in a comment.
-            if verdict == "approved":
-                states[review.author] = "approved"
-    if verdicts[-1:] == ["needs_changes"]:
-        return (
-            "it has changes requested: the Reviewer's verdict at this commit is needs_changes; "
-            "revise it, and post a new review"
-        )
+        # A workflow's token may request changes, but can approve only in a comment.
+        if (verdict == "approved" and _is_current(review, pull)) or (verdict and objections):
+            states[review.author] = "approved"
     if authors := [author for author, state in states.items() if state == "changes_requested"]:
         names = named(authors, _MAX_NAMES)
         return f"it has changes requested by {names}; they must post an approval first"
     return None
+
+
+def _reviewers_objections(history: ReviewHistory, pull: PullRequest) -> list[tuple[str, bool]]:
+    """Each with whether a maintainer has overruled it. A push alone ends none of them."""
+    last = history.last
+    if not last or marked_verdict(last) == "approved" or last.state == "dismissed":
+        return []
+    is_current, dismissed = last.commit == pull.head_sha, history.dismissals()
+    where = "this commit" if is_current else last.commit[:12]
+    verdict = f"the Reviewer's verdict at {where} is needs_changes"
+    objections = [
+        (f"{verdict}; revise it, and post a new review", finding.key in dismissed)
+        for finding in posted_findings(last)
+        if not finding.dismissed
+        if finding.severity == "blocking" or (finding.severity is None and is_current)
+    ]
+    if read_record(last).needs_person or (is_current and not objections):
+        text = f"{verdict}, and someone with write access must approve it"
+        objections.append((text, bool(history.approver(pull.head_sha))))
+    return objections
 
 
 def missing_review(reviews: Sequence[Review], pull: PullRequest) -> str | None:

@@ -1,5 +1,6 @@
 """The Reviewer and its one skill."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -10,6 +11,7 @@ from cloud_agents.forge.protocol import Forge
 from cloud_agents.forge.references import find_link
 from cloud_agents.lazy import preload
 from cloud_agents.llm.model import Model
+from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.settings.groups import ReviewerSettings
 from cloud_agents.tasks.skill import Agent, Skill, TaskContext
 
@@ -19,18 +21,18 @@ def build_reviewer(
     forge: Forge,
     model: Model,
     store: DataStore | None,
+    open_sandbox: Callable[[], Sandbox],
     *,
     github_host: str | None,
 ) -> Agent:
     async def run(request: ReviewRequest, context: TaskContext) -> ReviewResult:
         await model.check()
         await preload("cloud_agents.agents.reviewer.review")
-        from cloud_agents.agents.reviewer.review import review
+        from cloud_agents.agents.reviewer.review import Services, review
 
         async with forge.open(request.repo_name) as repo:
-            return await review(
-                request, context, repo=repo, model=model, store=store, settings=settings
-            )
+            services = Services(settings, forge, model, store, open_sandbox)
+            return await review(request, context, repo, services)
 
     skill = Skill(
         id="reviewer-review-pr",

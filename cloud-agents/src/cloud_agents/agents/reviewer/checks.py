@@ -1,70 +1,125 @@
 """Checks that need no model, so no text in a pull request can sway them."""
 
+import asyncio
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 
 from cloud_agents.agents.reviewer.change import PullRequestChange
-from cloud_agents.agents.reviewer.credentials import PRIVATE_KEY, CredentialMask, credentials_in
+from cloud_agents.agents.reviewer.credentials import (
+    PRIVATE_KEY,
+    Credential,
+    CredentialMask,
+    credentials_in,
+)
 from cloud_agents.agents.reviewer.diff import DiffLine, FileDiff
 from cloud_agents.agents.reviewer.findings import Finding
+from cloud_agents.conventions.rules import digest
+from cloud_agents.repo_config import Harm
 from cloud_agents.text import truncate
 
 _MAX_PER_FILE = 10
+_MAX_SEARCHES = 10
 _QUOTE_CHARS = 200
 _SECRETS_RULE, _LEFTOVERS_RULE = "bundled#3", "bundled#12"
 # `=======` alone also underlines a heading.
 _CONFLICT = re.compile(r"(<{7}|>{7})(?: |$)")
 
 
-def run_checks(change: PullRequestChange, mask: CredentialMask) -> list[Finding]:
+@dataclass
+class CheckResults:
+    findings: list[Finding] = field(default_factory=list)
+    suspects: dict[str, list[str]] = field(default_factory=dict)
+    """By path, the lines that may hold a credential, for the model to judge."""
+
+
+async def run_checks(change: PullRequestChange, mask: CredentialMask) -> CheckResults:
     """Also adds every credential in the diff to the mask, even on removed and context lines."""
-    scans = [
-        (file, list(_credentials(file, mask)), list(_conflicts(file)))
-        for file in change.files.values()
-    ]
-    findings = []
-    for file, credentials, conflicts in scans:
+    files = list(change.files.values())
+    scans = await asyncio.to_thread(
+        lambda: [(list(_credentials(file, mask)), list(_conflicts(file))) for file in files]
+    )
+    results, base = CheckResults(), _BaseValues(change)
+
+    def report(file: FileDiff, line: DiffLine, message: str, kind: Harm, rule: str) -> None:
+        quote = truncate(mask(line.text), _QUOTE_CHARS)
+        finding = Finding(
+            path=file.path,
+            line=line.number,
+            end_line=line.number,
+            severity="blocking",
+            message=message,
+            quote=quote,
+            rule=change.rulebook.cited(rule, file.path),
+            origin="check",
+            code=((line.number, quote),),
+            kind=kind,
+            # Of the unmasked line, so that to dismiss one credential does not dismiss the next.
+            fixed_key=digest(f"{file.path} {line.text}", 12),
+        )
+        results.findings.append(finding)
+
+    for file, (credentials, conflicts) in zip(files, scans, strict=True):
         if change.policy.unchecked.match_file(file.path):
             continue
-        for found, rule in ((credentials, _SECRETS_RULE), (conflicts, _LEFTOVERS_RULE)):
-            for line, message in found[:_MAX_PER_FILE]:
-                quote = truncate(mask(line.text), _QUOTE_CHARS)
-                findings.append(
-                    Finding(
-                        path=file.path,
-                        line=line.number,
-                        end_line=line.number,
-                        severity="blocking",
-                        message=message,
-                        quote=quote,
-                        rule=change.rulebook.cited(rule, file.path),
-                        origin="check",
-                        code=((line.number, quote),),
-                    )
-                )
-    return findings
+        reported: set[int] = set()
+        for line, found in credentials:
+            if line.number in reported:
+                continue
+            if not found.is_sure:
+                hint = f"line {line.number}: {found.kind}, {len(found.value)} characters"
+                results.suspects.setdefault(file.path, []).append(hint)
+            elif len(reported) < _MAX_PER_FILE and not await base.has(found.value):
+                reported.add(line.number)
+                advice = "Revoke it, and read its replacement from configuration."
+                message = f"This adds a credential ({found.kind}). {advice}"
+                report(file, line, message, "security", _SECRETS_RULE)
+        for line in conflicts[:_MAX_PER_FILE]:
+            message = "A merge conflict's marker was left in the file."
+            report(file, line, message, "defect", _LEFTOVERS_RULE)
+    return results
 
 
-def _credentials(file: FileDiff, mask: CredentialMask) -> Iterator[tuple[DiffLine, str]]:
+class _BaseValues:
+    """A value that the base has already is not this change's leak."""
+
+    def __init__(self, change: PullRequestChange) -> None:
+        self._change = change
+        self._known: dict[str, bool] = {}
+
+    async def has(self, value: str) -> bool:
+        if value not in self._known and len(self._known) < _MAX_SEARCHES:
+            self._known[value] = bool((await self._change.start.containing(value))[0])
+        return self._known.get(value, False) or value in self._old_lines
+
+    @cached_property
+    def _old_lines(self) -> str:
+        files = self._change.files.values()
+        return "\n".join(line.text for file in files for line in file.lines("- "))
+
+
+def _credentials(file: FileDiff, mask: CredentialMask) -> Iterator[tuple[DiffLine, Credential]]:
+    """Those on added lines. A private key that takes many lines is one."""
     lines = list(file.lines())
     starts = list(accumulate((len(line.text) + 1 for line in lines), initial=0))
     found = list(credentials_in(file.path, "\n".join(line.text for line in lines)))
     mask.learn(found)
-    kinds = {bisect_right(starts, c.offset) - 1: c.kind for c in reversed(found)}
-    for index, kind in sorted(kinds.items()):
-        continues_key = kind == kinds.get(index - 1) == PRIVATE_KEY and lines[index - 1].sign == "+"
+    by_line = [(bisect_right(starts, each.offset) - 1, each) for each in found]
+    in_keys = {index for index, each in by_line if each.kind == PRIVATE_KEY}
+    for index, each in sorted(set(by_line), key=lambda pair: (pair[0], not pair[1].is_sure)):
+        continues_key = {index, index - 1} <= in_keys and lines[index - 1].sign == "+"
         if lines[index].sign == "+" and not continues_key:
-            advice = "Revoke it, and read its replacement from configuration."
-            yield lines[index], f"This adds a credential ({kind}). {advice}"
+            yield lines[index], each
 
 
-def _conflicts(file: FileDiff) -> Iterator[tuple[DiffLine, str]]:
+def _conflicts(file: FileDiff) -> Iterator[DiffLine]:
     inside = False
     for line in file.lines("+"):
         if marker := _CONFLICT.match(line.text):
             opens = marker[1].startswith("<")
             if opens or not inside:
-                yield line, "A merge conflict's marker was left in the file."
+                yield line
             inside = opens

@@ -16,7 +16,10 @@ from unidiff.patch import PatchSet
 from cloud_agents.forge.records import ChangedFile
 from cloud_agents.text import truncate
 
+NEW_EDITS_ONLY = "only the edits since the last review"
+
 _PATH_CHARS = 300
+_HEADING_CHARS = 160
 _CONTEXT_LINES = 3
 
 # difflib's time grows with the square of its input or worse, so it gets only the short ranges
@@ -45,10 +48,25 @@ class FileDiff:
     """Why the model is not to read it."""
     unread: str | None = None
     """Why it could not be read."""
+    read_before: bool = False
+    """The last review read it as it is now."""
+    shown: list[Hunk] = field(default_factory=list)
+    """What the model reads: the hunks with more context, those of a digest, or the newest edits."""
+    digest: str | None = None
+    """What stands for the head's version, if its own text is of no use to a reader."""
+    notes: list[str] = field(default_factory=list)
+    """Facts that no hunk shows, such as a change of mode."""
+    headings: dict[int, str] = field(default_factory=dict)
+    """What encloses each hunk that is shown, by its first line's number."""
+    callers: list[str] = field(default_factory=list)
 
     @property
     def path(self) -> str:
         return self.change.path
+
+    @property
+    def is_to_read(self) -> bool:
+        return not (self.skipped or self.unread or self.read_before)
 
     def lines(self, signs: str = "+- ") -> Iterator[DiffLine]:
         return (line for hunk in self.hunks for line in hunk if line.sign in signs)
@@ -56,7 +74,9 @@ class FileDiff:
     def shows(self, first: int, last: int) -> bool:
         """Whether these lines of the head's version are all in one of the forge's hunks."""
         spans = ([line.number for line in hunk if line.sign != "-"] for hunk in self.hunks)
-        return not self.rebuilt and any(s and s[0] <= first and last <= s[-1] for s in spans)
+        if self.rebuilt or self.digest is not None:
+            return False
+        return any(s and s[0] <= first and last <= s[-1] for s in spans)
 
 
 def parse_hunks(change: ChangedFile) -> list[Hunk] | None:
@@ -112,13 +132,13 @@ def sections(file: FileDiff, limit: int, mask: Callable[[str], str]) -> Iterator
     """The file's diff, in parts of at most `limit` characters that each start with its name."""
     title = f"### {describe(file)}\n"
     max_chars = limit - len(title)
-    hunks = (
-        part
-        for hunk in file.hunks
-        for part in _pack(
-            ["@@\n", *(r for line in hunk for r in _rows(line, max_chars, mask))], max_chars
-        )
-    )
+
+    def rows(hunk: Hunk) -> Iterator[str]:
+        heading = truncate(mask(file.headings.get(hunk[0].number, "")), _HEADING_CHARS)
+        yield f"@@ {heading}".rstrip() + "\n"
+        yield from (row for line in hunk for row in _rows(line, max_chars, mask))
+
+    hunks = (part for hunk in filter(None, file.shown) for part in _pack(rows(hunk), max_chars))
     for body in list(_pack(hunks, max_chars)) or ["(no line changes)\n"]:
         yield title + body
 
@@ -130,7 +150,7 @@ def describe(file: FileDiff) -> str:
         if change.previous_path
         else change.status
     )
-    return f"{_display_path(file.path)} ({status})"
+    return f"{_display_path(file.path)} ({'; '.join([status, *file.notes])})"
 
 
 def _display_path(path: str) -> str:
@@ -158,7 +178,11 @@ def _pack(pieces: Iterable[str], max_chars: int) -> Iterator[str]:
         yield "".join(batch)
 
 
-def hunks_between(old: list[str], new: list[str]) -> list[Hunk]:
+def size_of(hunks: Iterable[Hunk]) -> int:
+    return sum(len(line.text) + 2 for hunk in hunks for line in hunk)
+
+
+def hunks_between(old: list[str], new: list[str], context: int = _CONTEXT_LINES) -> list[Hunk]:
     """Rebuilds the hunks that a forge left out, from the two versions of a file."""
     lines, at_old, at_new = [], 0, 0
     for i, j in [*_unchanged_lines(old, new), (len(old), len(new))]:
@@ -168,7 +192,7 @@ def hunks_between(old: list[str], new: list[str]) -> list[Hunk]:
         at_old, at_new = i + 1, j + 1
 
     def near_a_change(index: int) -> bool:
-        around = lines[max(index - _CONTEXT_LINES, 0) : index + _CONTEXT_LINES + 1]
+        around = lines[max(index - context, 0) : index + context + 1]
         return any(line.sign != " " for line in around)
 
     runs = groupby(range(len(lines)), near_a_change)

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -14,8 +14,14 @@ from cloud_agents.agents.reviewer.schemas import (
     Severity,
 )
 from cloud_agents.conventions.rules import Rule, digest
+from cloud_agents.forge.posted_findings import FailingTest, PostedFinding
+from cloud_agents.repo_config import Harm
+from cloud_agents.text import truncate
 
-_MIN_WORD_OVERLAP = 0.5
+HARMS: tuple[Harm, ...] = get_args(Harm)
+
+_MIN_WORD_OVERLAP = 0.6
+_POSTED_CHARS = 400
 _NIT_WORDS = {"nit", "nitpick", "minor", "low", "info", "style", "suggestion", "non-blocking"}
 
 
@@ -26,6 +32,11 @@ def _normalize(value: object) -> str:
 def _severity(value: object) -> Severity:
     """An unknown word counts as blocking, so that odd wording cannot let a defect through."""
     return "nit" if _normalize(value) in _NIT_WORDS else "blocking"
+
+
+def harm_named(value: object) -> Harm:
+    word = re.sub(r"[ -]", "_", _normalize(value))
+    return next((harm for harm in HARMS if harm == word), "defect")
 
 
 def _schema_hint(**limits: Any) -> Any:
@@ -48,6 +59,7 @@ class ProposedFinding(BaseModel):
     quote: _Text
     message: str
     severity: Annotated[Severity, BeforeValidator(_severity)]
+    kind: Annotated[Harm, BeforeValidator(harm_named)] = "defect"
     rule: _Text = ""
     suggestion: _Text = ""
 
@@ -62,6 +74,17 @@ class Ruling(BaseModel):
     # Asks about the code, not the finding: a model that sees the defect tends to pick the negative
     # word, and "refuted" or "wrong" would then approve the change.
     code_is: Annotated[Literal["faulty", "sound"], BeforeValidator(_normalize)]
+    message: _Text = ""
+
+
+class Reply(BaseModel):
+    answer: _Text
+
+
+class ProposedTest(BaseModel):
+    test_path: _Text
+    test_code: _Text
+    message: _Text = ""
 
 
 # For a model without tools, which tends to be small and to write until it is stopped. Gemini does
@@ -87,6 +110,7 @@ def brief_proposal(paths: Iterable[str]) -> type[PageProposal]:
 
 class BriefRuling(Ruling):
     reason: str = _schema_hint(maxLength=300)
+    message: Annotated[_Text, _schema_hint(maxLength=300)] = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +131,11 @@ class Finding:
     """The quote is of code that the change removes, and `line` is where it was."""
     origin: Literal["model", "check"] = "model"
     code: tuple[tuple[int, str], ...] = ()
+    kind: Harm = "defect"
+    test: FailingTest | None = field(default=None, compare=False)
+    """Code has run it, and seen it fail."""
+    fixed_key: str = ""
+    """The id that it keeps from review to review, though its lines move and its wording differs."""
 
     @property
     def blocks(self) -> bool:
@@ -114,44 +143,76 @@ class Finding:
 
     @property
     def key(self) -> str:
-        """The same in a later review, though the lines move and the model's wording differs."""
-        return digest(f"{self.path} {self.severity} {self.origin} {self.quote}", 12)
+        return self.fixed_key or digest(f"{self.path} {self.quote} {self.message}", 12)
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, str, int]:
+        return not self.test, not self.blocks, HARMS.index(self.kind), self.path, self.line
 
     def __str__(self) -> str:
         rule = f" [{self.rule.label}]" if self.rule else ""
-        return f"{self.path}:{self.line}: {self.severity}: {self.message}{rule}"
+        shown = "Shown by a test. " if self.test else ""
+        return f"{self.path}:{self.line}: {self.severity}: {shown}{self.message}{rule}"
 
     def detail(self) -> FindingDetail:
+        fields = {name: value for name, value in vars(self).items() if name != "fixed_key"}
         return FindingDetail.model_validate(
-            vars(self)
+            fields
             | {
+                "id": self.key,
                 "rule": self.rule.id if self.rule else None,
                 "rule_label": self.rule.label if self.rule else None,
                 "code": [ExcerptLine(line=number, text=text) for number, text in self.code],
             }
         )
 
+    def posted(self) -> PostedFinding:
+        return PostedFinding(
+            key=self.key,
+            path=self.path,
+            message=truncate(self.message, _POSTED_CHARS),
+            quote=self.quote[:_POSTED_CHARS],
+            removed=self.removed,
+            checked=self.origin == "check",
+            line=self.line,
+            severity=self.severity,
+            kind=self.kind,
+            rule=self.rule.id if self.rule else "",
+            test=self.test,
+        )
+
     def dropped(self, reason: str) -> DroppedFinding:
         return DroppedFinding(path=self.path, line=self.line, message=self.message, reason=reason)
 
+    def overlaps(self, other: "Finding") -> bool:
+        return (
+            self.path == other.path and self.line <= other.end_line and other.line <= self.end_line
+        )
+
     def duplicates(self, other: "Finding") -> bool:
-        if self.path != other.path or self.line > other.end_line or other.line > self.end_line:
-            return False
-        if self.rule and self.rule == other.rule:
-            return True
-        ours, theirs = (set(re.findall(r"\w+", f.message.lower())) for f in (self, other))
-        return len(ours & theirs) >= _MIN_WORD_OVERLAP * len(ours | theirs)
+        return self.overlaps(other) and say_the_same(self.message, other.message)
+
+
+def say_the_same(one: str, other: str) -> bool:
+    """Two messages that each name code which the other does not are about two defects."""
+    first, second = (set(re.findall(r"`[^`]+`", text)) for text in (one, other))
+    return not (first - second and second - first) and word_overlap(one, other) >= _MIN_WORD_OVERLAP
+
+
+def word_overlap(one: str, other: str) -> float:
+    first, second = (set(re.findall(r"\w+", text.lower())) for text in (one, other))
+    return len(first & second) / (len(first | second) or 1)
 
 
 def deduplicate(findings: Iterable[Finding]) -> tuple[list[Finding], list[DroppedFinding]]:
-    """Blocking findings come first. Of two duplicates, keeps a check's or the more severe."""
+    """The most harmful come first. Of two duplicates, keeps a check's or the more harmful."""
     kept: dict[str, list[Finding]] = {}
     dropped = []
-    for finding in sorted(findings, key=lambda f: (f.origin != "check", not f.blocks)):
+    for finding in sorted(findings, key=lambda f: (f.origin != "check", f.rank)):
         in_file = kept.setdefault(finding.path, [])
-        if finding.origin == "model" and any(map(finding.duplicates, in_file)):
+        if not finding.fixed_key and any(map(finding.duplicates, in_file)):
             dropped.append(finding.dropped("a duplicate"))
         else:
             in_file.append(finding)
     unique = (finding for in_file in kept.values() for finding in in_file)
-    return sorted(unique, key=lambda f: (not f.blocks, f.path, f.line)), dropped
+    return sorted(unique, key=lambda finding: finding.rank), dropped

@@ -5,19 +5,22 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from textwrap import indent
 from typing import NamedTuple
 
 from cloud_agents.agents.reviewer.change import PullRequestChange
 from cloud_agents.agents.reviewer.credentials import CredentialMask, credentials_in
-from cloud_agents.agents.reviewer.diff import DiffLine, lines_of
+from cloud_agents.agents.reviewer.diff import NEW_EDITS_ONLY, DiffLine, lines_of
 from cloud_agents.agents.reviewer.findings import Finding, ProposedFinding
+from cloud_agents.agents.reviewer.indentation import indented_like
+from cloud_agents.conventions.rules import Rule
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.redact import MASK
+from cloud_agents.repo_config import Harm
 from cloud_agents.text import truncate
 
 _MESSAGE_CHARS, _QUOTE_CHARS, _SUGGESTION_CHARS, _ROW_CHARS, _ROWS = 1_000, 1_000, 4_000, 200, 12
 _EXCERPT_MARGIN = 2
+_TESTS_RULE = "bundled#2"
 _GUTTER = re.compile(r"^ *(?:\d+[+ :|] ?|[+-] ?)", re.MULTILINE)
 _FENCED = re.compile(r"\A\s*```\w*\n(.*?)\n?```\s*\Z|\A`([^`]+)`\Z", re.DOTALL)
 
@@ -60,10 +63,21 @@ class MaskedHead:
         if path not in self._sources:
             file = self.change.files.get(path)
             gone = (file and file.change.status == "removed") or not _is_normal_path(path)
-            if gone or (content := await self.change.head.read(path)) is None:
+            if gone:
+                return None
+            if file and file.digest is not None:
+                content: bytes | None = file.digest.encode(errors="replace")
+            else:
+                content = await self.change.head.read(path)
+            if content is None:
                 return None
             self._sources[path] = await asyncio.to_thread(self._masked, path, content)
         return self._sources[path]
+
+    async def base_source(self, path: str) -> SourceLines | None:
+        """As it was at the merge base."""
+        content = await self.change.start.read(path) if _is_normal_path(path) else None
+        return None if content is None else await asyncio.to_thread(self._masked, path, content)
 
     def _masked(self, path: str, content: bytes) -> SourceLines:
         text = "\n".join(line.removesuffix("\r") for line in lines_of(content))
@@ -78,7 +92,8 @@ class NotLocated(Exception):
 
 class _FileHunks(NamedTuple):
     shown: SourceLines
-    removed: SourceLines
+    with_removed: list[SourceLines]
+    """Removed lines: alone, among their context, and as the model saw them."""
     added: set[int]
 
 
@@ -94,7 +109,7 @@ class FindingLocator:
         file = self._change.files.get(path)
         if path not in self._diffs:
             self._diffs[path] = await asyncio.to_thread(self._diff, path)
-        shown, removed, added = self._diffs[path]
+        shown, with_removed, added = self._diffs[path]
         try:
             source = await self._head.source(path) or shown
         except ForgeError:
@@ -102,21 +117,35 @@ class FindingLocator:
         if not (file or source.lines):
             raise NotLocated("there is no such file")
         quote = _strip_fence(self._mask(proposed.quote))
+        near = {line.number for line in shown.lines}
         for text in (quote, _GUTTER.sub("", quote)):
             for code in (source, shown):  # a link reads as its target, and only the diff shows it
-                if matches := [*code.find(text), *removed.find(text)]:
-                    lines = min(matches, key=lambda match: _distance(match, proposed.line, added))
-                    return self._finding(proposed, path, text, lines, code)
-        if file and not file.hunks:  # a rename, a mode or a binary file has no line to quote
+                old = (match for view in with_removed for match in view.find(text))
+                if matches := [*code.find(text), *filter(_has_removed, old)]:
+                    best = min(matches, key=lambda m: _distance(m, proposed.line, added, near))
+                    return self._finding(proposed, path, text, _at_fault(best), code)
+        if file and (
+            not file.hunks or any("mode" in note for note in file.notes)
+        ):  # a rename or a mode has no line to quote
             return self._finding(proposed, path, "", [DiffLine(" ", 1, "")], shown)
         raise NotLocated("the quote is not in the file")
 
+    def blocks(self, proposed: ProposedFinding) -> bool:
+        """Whether it would, if it were located."""
+        rule = self._change.rulebook.cited(proposed.rule, proposed.path)
+        kind = _kind(proposed, rule, removed=False)
+        return self._change.policy.severity(proposed.severity, kind, rule) == "blocking"
+
     def _diff(self, path: str) -> _FileHunks:
         file = self._change.files.get(path)
-        lines = [line._replace(text=self._mask(line.text)) for line in file.lines()] if file else []
+        hunks = [*file.shown] if file else []
+        if file and NEW_EDITS_ONLY in file.notes:
+            hunks += file.hunks
+        lines = [line._replace(text=self._mask(line.text)) for hunk in hunks for line in hunk]
+        views = ([line for line in lines if line.sign in signs] for signs in ("-", "- ", "+- "))
         return _FileHunks(
             shown=SourceLines([line for line in lines if line.sign != "-"]),
-            removed=SourceLines([line for line in lines if line.sign == "-"]),
+            with_removed=list(map(SourceLines, views)),
             added={line.number for line in lines if line.sign == "+"},
         )
 
@@ -138,22 +167,24 @@ class FindingLocator:
         original = "\n".join(line.text for line in lines)
         whole = bool(quote) and without_whitespace(quote) == without_whitespace(original)
         suggestion = _strip_fence(self._mask(proposed.suggestion))
-        if len(suggestion) > _SUGGESTION_CHARS or without_whitespace(
-            suggestion
-        ) == without_whitespace(quote):
+        changes_nothing = without_whitespace(suggestion) == without_whitespace(quote)
+        if changes_nothing or len(suggestion) > _SUGGESTION_CHARS:
             suggestion = ""
         if whole and suggestion:
-            suggestion = _indented_like(original, suggestion)
+            suggestion = indented_like(original, suggestion, [line.text for line in source.lines])
         around = source.around(first, last, _EXCERPT_MARGIN)[:_ROWS]
+        rule = self._change.rulebook.cited(proposed.rule, path)
+        kind = _kind(proposed, rule, removed)
         return Finding(
             path=path,
             line=first,
             end_line=first if removed else last,
-            severity=proposed.severity,
+            severity=self._change.policy.severity(proposed.severity, kind, rule),
+            kind=kind,
             message=truncate(" ".join(self._mask(proposed.message).split()), _MESSAGE_CHARS),
             # Whole lines, so that a later review which quotes more or less of one is recognised.
             quote=original if len(original) <= _QUOTE_CHARS else quote[:_QUOTE_CHARS],
-            rule=self._change.rulebook.cited(proposed.rule, path),
+            rule=rule,
             suggestion=suggestion,
             replaces_lines=bool(suggestion) and whole and not removed and MASK not in suggestion,
             removed=removed,
@@ -165,16 +196,35 @@ def _is_normal_path(path: str) -> bool:
     return "\0" not in path and {"", ".", ".."}.isdisjoint(path.split("/"))
 
 
+def _kind(proposed: ProposedFinding, rule: Rule | None, removed: bool) -> Harm:
+    asks_for_test = rule and rule.id == _TESTS_RULE and not removed
+    unsaid = "kind" not in proposed.model_fields_set or proposed.kind == "convention"
+    in_test = "test" in proposed.path.lower()  # where the same rule forbids weakening one
+    return "missing_test" if asks_for_test and unsaid and not in_test else proposed.kind
+
+
+def _has_removed(match: Sequence[DiffLine]) -> bool:
+    return any(line.sign == "-" for line in match)
+
+
+def _at_fault(match: Sequence[DiffLine]) -> Sequence[DiffLine]:
+    """Of a quote that runs across removed lines: the head's if it has new ones, else those."""
+    if any(line.sign == "+" for line in match) or not _has_removed(match):
+        return [line for line in match if line.sign != "-"]
+    return [line for line in match if line.sign == "-"]
+
+
 def _distance(
-    match: Sequence[DiffLine], claimed: int, added: set[int]
-) -> tuple[bool, bool, bool, int]:
-    """Ranks matches: the claimed line first, then one that the change touches, then by distance."""
-    first, removed = match[0].number, match[0].sign == "-"
+    match: Sequence[DiffLine], claimed: int, added: set[int], shown: set[int]
+) -> tuple[bool, bool, bool, bool, int]:
+    """Ranks matches: the claimed line, then one that changed, one in a hunk, and the nearest."""
+    first, removed = match[0].number, _has_removed(match)
     touched = removed or any(line.number in added for line in match)
     return (
         removed or not first <= claimed <= match[-1].number,
         not touched,
         removed,
+        first not in shown,
         abs(first - claimed),
     )
 
@@ -182,21 +232,3 @@ def _distance(
 def _strip_fence(code: str) -> str:
     fenced = _FENCED.match(code)
     return ((fenced[1] or fenced[2] or "") if fenced else code).strip("\n")
-
-
-def _indented_like(original: str, suggestion: str) -> str:
-    """Models drop the indentation: of every line, or of the first alone."""
-    margin = original[: len(original) - len(original.lstrip())]
-    first, *rest = suggestion.split("\n")
-    if first != first.lstrip():
-        return suggestion
-    rest_is_indented = all(row.startswith(margin) for row in rest if row.strip())
-    # After a line that opens a block, one margin's depth is the block's and not the original's.
-    opens_block = (
-        first.rstrip().endswith((":", "{"))
-        and rest[:1]
-        and not (rest[0].removeprefix(margin)[:1].isspace())
-    )
-    return (
-        margin + suggestion if rest_is_indented and not opens_block else indent(suggestion, margin)
-    )

@@ -1,4 +1,4 @@
-"""Which files the model skips. Read from the base commit, so a change cannot skip itself."""
+"""What a review skips, and what blocks. It is read from the base, so a change cannot alter it."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,16 +7,19 @@ from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
+from cloud_agents.agents.reviewer.findings import HARMS
+from cloud_agents.agents.reviewer.schemas import Severity
+from cloud_agents.conventions.rules import BUNDLED, Rule
 from cloud_agents.forge.records import ChangedFile
-from cloud_agents.repo_config import CONFIG_FILE, ConfigError, RepoConfig
+from cloud_agents.repo_config import CONFIG_FILE, ConfigError, Harm, RepoConfig, ReviewConfig
 
 ATTRIBUTES = ".gitattributes"
+MARKED_GENERATED = "marked linguist-generated"
 
-_LOCK_FILES = (
-    "*.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json *.lock.hcl pylock.toml "
-    "npm-shrinkwrap.json go.sum go.work.sum Package.resolved"
+_GENERATED = GitIgnoreSpec.from_lines(
+    "*.min.js *.min.css *.js.map *.css.map *_pb2.py *_pb2.pyi *_pb2_grpc.py *.pb.go".split()  # noqa: SIM905
 )
-_GENERATED = "*.min.js *.min.css *.js.map *.css.map *_pb2.py *_pb2.pyi *_pb2_grpc.py *.pb.go"
+_NITS = ("missing_test", "style")
 _GENERATED_HEADER = re.compile(
     rb"^\W{1,8}(?:@generated\b|.{0,80}generated.{0,200}DO NOT EDIT)", re.M
 )
@@ -26,6 +29,7 @@ _ATTRIBUTE_LINE = re.compile(r'\s*(?:"([^"]+)"|([^#!\s]\S*))\s+(.+)')
 
 @dataclass(frozen=True)
 class ReviewPolicy:
+    config: ReviewConfig
     skips: Sequence[tuple[str, GitIgnoreSpec]]
     """Reasons to skip, and the paths of each. The first that matches decides."""
     unchecked: GitIgnoreSpec
@@ -35,50 +39,58 @@ class ReviewPolicy:
     @classmethod
     def read(cls, base_files: Mapping[str, bytes], also_skip: Sequence[str]) -> "ReviewPolicy":
         attributes = {path: data for path, data in base_files.items() if path.endswith(ATTRIBUTES)}
-        skip, unchecked, warnings = _read_config(base_files.get(CONFIG_FILE, b""))
+        config, warnings = _read_config(base_files.get(CONFIG_FILE, b""))
         skips = [
-            (f"listed in {CONFIG_FILE}", skip),
+            (f"listed in {CONFIG_FILE}", GitIgnoreSpec.from_lines(config.skip)),
             ("listed in REVIEW_SKIP", GitIgnoreSpec.from_lines(also_skip)),
-            ("marked linguist-generated", _files_with("linguist-generated", attributes)),
-            ("a lock file", GitIgnoreSpec.from_lines(_LOCK_FILES.split())),
-            ("generated", GitIgnoreSpec.from_lines(_GENERATED.split())),
+            (MARKED_GENERATED, _files_with("linguist-generated", attributes)),
         ]
-        return cls(skips, unchecked, warnings)
+        return cls(config, skips, GitIgnoreSpec.from_lines(config.unchecked), warnings)
 
-    def reason_to_skip(self, change: ChangedFile, at_base: bytes | None) -> str | None:
+    def reason_to_skip(self, change: ChangedFile) -> str | None:
         """A renamed file is skipped only if it would have been under its old name too."""
-        before = self._reason(change.previous_path or change.path, at_base)
-        return before and self._reason(change.path, at_base)
+        before = self._listed(change.previous_path or change.path)[0]
+        return before and self._listed(change.path)[0]
 
-    def _reason(self, path: str, at_base: bytes | None) -> str | None:
+    def must_read(self, path: str) -> bool:
+        """A `!` pattern names it, so the model reads its own text."""
+        return self._listed(path)[1]
+
+    def _listed(self, path: str) -> tuple[str | None, bool]:
         for reason, paths in self.skips:
-            # A pattern such as `*.lock` must not match the files in a folder named `x.lock`.
-            name = PurePosixPath(path).name if reason in ("a lock file", "generated") else path
-            if (listed := paths.check_file(name).include) is not None:
-                return reason if listed else None
-        generated = at_base and _GENERATED_HEADER.search(at_base[:_HEADER_BYTES])
-        return "generated, by its header" if generated else None
+            if (listed := paths.check_file(path).include) is not None:
+                return (reason, False) if listed else (None, reason != MARKED_GENERATED)
+        return None, False
+
+    def severity(self, proposed: Severity, kind: Harm, rule: Rule | None) -> Severity:
+        """Style and a missing test block only by the threshold, or by the repository's own rule."""
+        blocking = HARMS[: HARMS.index(self.config.threshold) + 1]
+        if kind in _NITS and kind in blocking:
+            return "blocking"
+        if kind in _NITS and rule and rule.source != BUNDLED:
+            kind = "convention"
+        return proposed if kind in blocking else "nit"
 
 
-def _read_config(data: bytes) -> tuple[GitIgnoreSpec, GitIgnoreSpec, list[str]]:
-    """The `skip` and `unchecked` patterns of `[review]`, and warnings about the file.
+def looks_generated(path: str, at_base: bytes | None) -> bool:
+    by_header = at_base and _GENERATED_HEADER.search(at_base[:_HEADER_BYTES])
+    return bool(by_header) or _GENERATED.match_file(PurePosixPath(path).name)
 
-    A faulty file never fails the review: that would also block the change that fixes it.
-    """
+
+def _read_config(data: bytes) -> tuple[ReviewConfig, list[str]]:
+    """A faulty file never fails the review: that would also block the change that fixes it."""
     warnings = []
     try:
         config = RepoConfig(data)
         if config.unknown_table:
             warnings.append(f"{config.unknown_table}.")
-        table = config.review
-        skip, unchecked = map(GitIgnoreSpec.from_lines, (table.skip, table.unchecked))
-        return skip, unchecked, warnings
+        GitIgnoreSpec.from_lines([*config.review.skip, *config.review.unchecked])
+        return config.review, warnings
     except ConfigError as error:
         warnings.append(f"[review] was ignored: {error}.")
     except (ValueError, re.error) as error:  # an invalid pattern
         warnings.append(f"[review] in {CONFIG_FILE} was ignored: {error}.")
-    no_paths = GitIgnoreSpec.from_lines([])
-    return no_paths, no_paths, warnings
+    return ReviewConfig(), warnings
 
 
 def _files_with(attribute: str, attribute_files: Mapping[str, bytes]) -> GitIgnoreSpec:

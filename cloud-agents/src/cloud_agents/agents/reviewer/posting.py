@@ -1,96 +1,120 @@
-"""Posts one review, without repeating the findings of the previous one."""
+"""Posts one review, which repeats no earlier finding, and updates the findings' threads."""
 
-import re
-from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from pydantic import BaseModel, TypeAdapter
-
+from cloud_agents.agents.reviewer.dismissals import Remembered, convention_offers, remember
 from cloud_agents.agents.reviewer.findings import Finding
-from cloud_agents.agents.reviewer.locator import MaskedHead, without_whitespace
 from cloud_agents.agents.reviewer.schemas import PostedReview
+from cloud_agents.agents.reviewer.threads import answer_key, finding_id
 from cloud_agents.agents.reviewer.verdict import ReviewState
-from cloud_agents.forge.markers import marked_verdict, verdict_marker
+from cloud_agents.forge.markers import comment_marker, marked_verdict, verdict_marker
+from cloud_agents.forge.posted_findings import (
+    FINDING_KEY,
+    PostedFinding,
+    posted_findings,
+    review_markers,
+)
 from cloud_agents.forge.protocol import CommentsRefused, ForgeError, Repository
 from cloud_agents.forge.records import InlineComment, Review
 from cloud_agents.tasks.skill import TaskContext
-from cloud_agents.text import code_block, inert, truncate
+from cloud_agents.text import code_block, inert
 
 _INLINE_COMMENTS = 50
-# GitHub accepts 65,536 characters, for the visible text and the findings marker together.
-_BODY_CHARS = 35_000
-_MARKER_CHARS = 25_000
-_QUOTE_CHARS = 300
-_FINDINGS_MARKER = re.compile(r"<!-- cloud-agents findings: ([\w=-]+) -->")
-
-
-class PostedFinding(BaseModel):
-    """A finding as a review stores it in its hidden last line, for the next review to read.
-
-    This is a stored format: later releases must still read it.
-    """
-
-    key: str
-    path: str
-    message: str
-    quote: str
-    removed: bool = False
-    checked: bool = False
-    """Found by code, which would find it again if it were still there."""
-
-    @classmethod
-    def of(cls, finding: Finding) -> "PostedFinding":
-        return cls(
-            key=finding.key,
-            path=finding.path,
-            message=truncate(finding.message, 100),
-            quote=without_whitespace(finding.quote)[:_QUOTE_CHARS],
-            removed=finding.removed,
-            checked=finding.origin == "check",
-        )
-
-
-_POSTED_FINDINGS = TypeAdapter(list[PostedFinding])
+# GitHub accepts 65,536 characters, for the visible text and the markers together.
+_BODY_CHARS = 28_000
+_MARKER_CHARS = 32_000
+_HOW_TO_DISMISS = (
+    "Someone with write access can reply `dismiss: REASON` to a finding, or comment "
+    "`dismiss ID: REASON`, or approve the pull request."
+)
 
 
 async def post(
-    repo: Repository, state: ReviewState, head: MaskedHead, context: TaskContext
+    repo: Repository, state: ReviewState, answers: Mapping[int, str], context: TaskContext
 ) -> PostedReview:
-    pull = state.change.pull
-    own_reviews = [review for review in await repo.reviews(pull.number) if marked_verdict(review)]
-    last = own_reviews[-1] if own_reviews else None
-    if last and (last.commit, marked_verdict(last)) == (pull.head_sha, state.verdict):
-        return PostedReview(url=last.url, new=False, fixed=[])
-
-    earlier = {entry.key: entry for entry in (_posted_findings(last.body) if last else [])}
-    still_open = [finding for finding in state.findings if finding.key in earlier]
-    new = [finding for finding in state.findings if finding.key not in earlier]
-    for finding in still_open:
-        earlier.pop(finding.key, None)
-    fixed = [entry for entry in earlier.values() if await _is_fixed(entry, head)]
-    not_raised = [entry for entry in earlier.values() if entry not in fixed]
-    inline = [finding for finding in new if _fits_inline(finding, state)][:_INLINE_COMMENTS]
-
-    headline = "Approved" if state.verdict == "approved" else "Needs changes"
-    opening = inert(f"**{headline}** at {pull.head_sha[:12]}. {state.summary}")
-    history = [
-        *_section("Still open", [_list_item(f"{f.path}:{f.line}", f.severity) for f in still_open]),
-        *_section("Fixed since the last review", [_list_item(e.path, e.message) for e in fixed]),
-        *_section(
-            "Not raised again, though unchanged",
-            [_list_item(e.path, e.message) for e in not_raised],
-        ),
+    """`answers` are by thread. The review goes last, so a run after a crash does the rest."""
+    pull, last = state.change.pull, state.background.history.last
+    dismissed = [
+        Remembered.of(each.entry, each.dismissal, pull.number)
+        for each in state.earlier.closed
+        if each.dismissal and each.dismissal.is_explicit and not each.entry.checked
     ]
-    marker = _findings_marker([*map(PostedFinding.of, state.findings), *not_raised])
+    known = {entry.key for entry in posted_findings(last) if not entry.dismissed} if last else set()
+    is_posted = last and (last.commit, marked_verdict(last), known) == (
+        pull.head_sha,
+        state.verdict,
+        {entry.key for entry in _entries(state) if not entry.dismissed},
+    )
+    context.progress("Posting the review")
+    await context.point_of_no_return()
+    for what, writing in (
+        ("A thread could not be updated", _update_threads(repo, state, answers)),
+        ("A dismissal could not be remembered", remember(repo, dismissed)),
+    ):
+        try:
+            await writing
+        except ForgeError as error:
+            state.warnings.append(f"{what}: {error}.")
+    if last and is_posted:
+        return PostedReview(url=last.url, new=False, fixed=[])
+    offers = convention_offers(dismissed, state.background.dismissals)
+    review = await _submit(repo, state, known, offers)
+    fixed = [each.entry for each in state.earlier.closed if each.how == "fixed"]
+    return PostedReview(url=review.url, new=True, fixed=[f"{e.path}: {e.message}" for e in fixed])
+
+
+async def _update_threads(repo: Repository, state: ReviewState, answers: Mapping[int, str]) -> None:
+    pull, history = state.change.pull, state.background.history
+    blocking = {finding.key for finding in state.findings if finding.blocks}
+    for thread in history.threads:
+        if answer := answers.get(thread.id):
+            stands = f"\n\n_This still blocks. {_HOW_TO_DISMISS}_" * (
+                finding_id(thread) in blocking
+            )
+            body = inert(answer) + stands
+            await repo.reply_once(pull.number, thread.id, body, key=answer_key(thread))
+    for closed in state.earlier.closed:
+        if (own := history.thread_of(closed.entry.key)) and not own.resolved:
+            body = inert(f"At {pull.head_sha[:12]}, {closed}")
+            await repo.reply_once(pull.number, own.id, body, key=f"{FINDING_KEY}closed")
+            await repo.resolve_thread(pull.number, own.id)
+
+
+async def _submit(
+    repo: Repository, state: ReviewState, known: set[str], offers: Sequence[str]
+) -> Review:
+    pull, blocks = state.change.pull, any(finding.blocks for finding in state.findings)
+    new = [finding for finding in state.findings if finding.key not in known]
+    # What only needs a person is no fault of the author's, so no change is requested for it.
+    approve = state.verdict == "approved" or (False if blocks else None)
+    headline = {True: "Approved", False: "Needs changes", None: "Needs a person"}[approve]
+    opening = [inert(f"**{headline}** at {pull.head_sha[:12]}. {state.summary}")]
+    history = _section(
+        "Still open",
+        [
+            _list_item(f"{each.path}:{each.line}", f"{each.severity}, {each.key}: {each.message}")
+            for each in state.findings
+            if each.key in known
+        ],
+    ) + _section(
+        "Closed since the last review",
+        [_list_item(e.entry.path, f"{e.entry.message} Now {e}") for e in state.earlier.closed],
+    )
+    ending = [*_section("A convention to consider", offers), *[_HOW_TO_DISMISS] * blocks]
+    entries, record = _entries(state), state.record
+    if {each.key for each in state.findings if each.blocks} - {entry.key for entry in entries}:
+        record.merge_base = ""
 
     async def submit(inline: Sequence[Finding]) -> Review:
         rest = _section("Findings", [_in_body(f) for f in new if f not in inline])
-        blocks = _within_limit([opening, *rest, *history])
+        text = _within_limit([*opening, *rest, *history, *ending])
         try:
             return await repo.post_review(
                 pull,
-                approve=state.verdict == "approved",
-                body="\n\n".join([verdict_marker(state.verdict), *blocks, marker]),
+                approve=approve,
+                body="\n\n".join(
+                    [verdict_marker(state.verdict), *text, review_markers(record, entries)]
+                ),
                 comments=[_inline_comment(finding) for finding in inline],
             )
         except CommentsRefused:  # GitHub's own diff of the file can differ from the comparison's
@@ -98,30 +122,19 @@ async def post(
         except ForgeError as error:
             raise ForgeError(f"The review ({state.verdict}) was not posted: {error}") from error
 
-    context.progress("Posting the review")
-    await context.point_of_no_return()
-    review = await submit(inline)
-    return PostedReview(url=review.url, new=True, fixed=[f"{e.path}: {e.message}" for e in fixed])
+    return await submit([each for each in new if _fits_inline(each, state)][:_INLINE_COMMENTS])
 
 
-async def _is_fixed(entry: PostedFinding, head: MaskedHead) -> bool:
-    """The faulty code must be gone: it is not enough that the model no longer mentions it."""
-    files = head.change.files
-    moved = (file.path for file in files.values() if file.change.previous_path == entry.path)
-    path = next(moved, entry.path)
-    if path in files and files[path].unread:
-        return False
-    if entry.checked:
-        return True
-    try:
-        source = await head.source(path)
-    except ForgeError:
-        return False
-    matches = source.find(entry.quote) if source else ()
-    # A line that only starts or ends as it did has changed, unless the quote was truncated.
-    codes = (without_whitespace("".join(line.text for line in match)) for match in matches)
-    present = any(text == entry.quote or len(text) > _QUOTE_CHARS for text in codes)
-    return present == entry.removed if entry.quote else path not in files
+def _entries(state: ReviewState) -> list[PostedFinding]:
+    """Those that fit the marker: blocking findings, then dismissed ones, then nits."""
+    posted = [finding.posted() for finding in state.findings]
+    entries = sorted([*posted, *state.earlier.dismissed], key=lambda e: e.severity == "nit")
+    kept, size = [], 0
+    for entry in entries:
+        size += len(entry.model_dump_json(exclude_defaults=True).encode()) * 4 // 3 + 2
+        if size <= _MARKER_CHARS:
+            kept.append(entry)
+    return kept
 
 
 def _fits_inline(finding: Finding, state: ReviewState) -> bool:
@@ -135,6 +148,7 @@ def _inline_comment(finding: Finding) -> InlineComment:
     if finding.suggestion:
         language = "suggestion" if finding.replaces_lines else ""
         body += f"\n\n{code_block(finding.suggestion, language)}"
+    body = "\n\n".join([body, *_test(finding), comment_marker(FINDING_KEY + finding.key)])
     start = finding.line if finding.line < finding.end_line else None
     return InlineComment(finding.path, finding.end_line, body, start)
 
@@ -145,12 +159,17 @@ def _in_body(finding: Finding) -> str:
         parts.append(code_block(finding.quote))
     if finding.suggestion:
         parts += ["Suggested:", code_block(finding.suggestion)]
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *_test(finding)])
+
+
+def _test(finding: Finding) -> list[str]:
+    return [inert(finding.test.description), code_block(finding.test.code)] if finding.test else []
 
 
 def _describe(finding: Finding) -> str:
     rule = f"\n\n{finding.rule.label}" if finding.rule else ""
-    return inert(f"**{finding.severity.capitalize()}:** {finding.message}{rule}")
+    label = finding.severity.capitalize() + ", shown by a test" * bool(finding.test)
+    return inert(f"**{label}:** {finding.message} (`{finding.key}`){rule}")
 
 
 def _code_span(location: str) -> str:
@@ -171,22 +190,3 @@ def _within_limit(blocks: Sequence[str]) -> list[str]:
         if (size := size + len(block) + 2) > _BODY_CHARS:
             return [*blocks[:count], f"{len(blocks) - count} more entries did not fit here."]
     return list(blocks)
-
-
-def _findings_marker(entries: Sequence[PostedFinding]) -> str:
-    kept, size = [], 0
-    for entry in entries:
-        size += len(entry.model_dump_json().encode()) * 4 // 3 + 2
-        if size <= _MARKER_CHARS:
-            kept.append(entry)
-    encoded = urlsafe_b64encode(_POSTED_FINDINGS.dump_json(kept, exclude_defaults=True)).decode()
-    return f"<!-- cloud-agents findings: {encoded} -->"
-
-
-def _posted_findings(body: str) -> list[PostedFinding]:
-    """Reads the last marker. One that was damaged by an edit counts as empty."""
-    markers = _FINDINGS_MARKER.findall(body)
-    try:
-        return _POSTED_FINDINGS.validate_json(urlsafe_b64decode(markers[-1])) if markers else []
-    except ValueError:
-        return []

@@ -1,10 +1,12 @@
 """The Reviewer's input, result and task detail."""
 
+from operator import not_
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from cloud_agents.forge.markers import Verdict
+from cloud_agents.forge.posted_findings import FailingTest, PostedFinding
 from cloud_agents.forge.references import Number, RepoName
 from cloud_agents.tasks.skill import Params
 
@@ -18,6 +20,13 @@ class ReviewRequest(Params):
     pr_number: Number
     post: bool = False
     """Also post the review on the pull request."""
+    # Left out when unset, so that a task which version 0.1 stored still has the same digest.
+    full: bool = Field(default=False, exclude_if=not_)
+    """Read every file, even those that the last posted review read as they are now."""
+    question: str = Field(default="", max_length=10_000, exclude_if=not_)
+    """A question about the change or its review. The result has the `answer`."""
+    open_findings: list[PostedFinding] = Field(default=[], max_length=200, exclude_if=not_)
+    """From the detail of an earlier review that was not posted, to carry them forward."""
 
 
 class Coverage(BaseModel):
@@ -35,6 +44,11 @@ class ReviewResult(BaseModel):
     findings: list[str]
     standards_checked: list[str]
     coverage: Coverage
+    needs_person: list[str] = []
+    """What no revision can settle, and a person must look at. It prevents approval."""
+    blocking_findings: int | None = None
+    """How many of the findings block. They come first."""
+    answer: str = ""
 
 
 class _Detail(BaseModel):
@@ -63,6 +77,9 @@ class FindingDetail(_Detail):
     origin: Literal["model", "check"] = "model"
     code: list[ExcerptLine] = []
     rule_label: str | None = None
+    id: str = ""
+    kind: str = ""
+    test: FailingTest | None = None
 
 
 class DroppedFinding(_Detail):
@@ -95,7 +112,20 @@ class ReviewDetail(_Detail):
     rule_sources: dict[str, int] = {}
     """The number of rules from each source."""
     rules_not_shown: int = 0
+    not_rules: dict[str, int] = {}
+    """The number of passages in each rule file that were left out, such as set-up steps."""
     warnings: list[str] = []
+    digested: list[str] = []
+    """The files of which the model read a digest."""
+    read_before: list[str] = []
+    """The files that the last review read as they are now."""
+    closed: list[DroppedFinding] = []
+    """Earlier findings that are now fixed, refuted or dismissed."""
+    open_findings: list[PostedFinding] = []
+    issues: list[int] = []
+    """The linked issues that the change was judged against."""
+    tests_run: list[str] = []
+    """How each test that the model wrote came out."""
     pages: int = 0
     search_failures: list[str] = []
     posted: PostedReview | None = None

@@ -1,25 +1,28 @@
 """The Reviewer's tools. Code calls the first three for the first prompt; the model may call any."""
 
-import asyncio
+import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cached_property
-from itertools import islice
 
+from cloud_agents.agents.reviewer.background import Background
 from cloud_agents.agents.reviewer.credentials import credentials_in
 from cloud_agents.agents.reviewer.diff import DiffLine, DiffPage, describe
 from cloud_agents.agents.reviewer.locator import MaskedHead
 from cloud_agents.conventions.datastore import DataStore
 from cloud_agents.conventions.rules import Rule
+from cloud_agents.conventions.selection import rule_row, select_rules
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import ForgeError
-from cloud_agents.forge.snapshots import is_binary
 from cloud_agents.llm.model import Tool, ToolError
-from cloud_agents.text import truncate
+from cloud_agents.syntax import comment_mark
+from cloud_agents.text import named, truncate
 
 _MATCHES, _ROW_CHARS, _QUERY_CHARS = 50, 400, 500
+_STATES = ("failed", "pending", "passed")
+_MIN_RULE_CHARS = 5000
 
 
 @dataclass
@@ -30,6 +33,7 @@ class ReviewTools:
     pages: Sequence[DiffPage]
     page_chars: int
     store: DataStore | None
+    background: Background
     shown: dict[str, Rule] = field(default_factory=dict)
     """The rules that the model has been given."""
     searches: dict[str, str | None] = field(default_factory=dict)
@@ -41,32 +45,47 @@ class ReviewTools:
             self.github_get_pr_diff,
             self.retrieve_conventions,
             self.read_file,
+            self.list_folder,
             self.search_code,
         ]
 
     async def github_get_pr(self, first_file: int = 1) -> str:
-        """The pull request's title, description and changed files."""
-        change = self.head.change
-        pull, rows = change.pull, self._file_rows[max(first_file, 1) - 1 :]
-        listed = _rows_that_fit(rows, self.page_chars // 3)
-        if more := len(rows) - len(listed) + change.unlisted:
+        """The pull request's title, description, linked issue, CI state and changed files."""
+        rows = self._file_rows[max(first_file, 1) - 1 :]
+        listed = rows_that_fit(rows, self.page_chars // 3)
+        if more := len(rows) - len(listed) + self.head.change.unlisted:
             listed.append(f"… and {more} more")
-        return "\n".join(
-            [f"# Pull request {pull.number}: {self._description}", "\n## Files", *listed]
-        )
+        return "\n".join([self._overview, "\n## Files", *listed])
 
     @cached_property
-    def _description(self) -> str:
-        pull = self.head.change.pull
-        text = f"{pull.title}\n{pull.body}"[: self.page_chars]
-        self.head.mask.learn(credentials_in("", text))
-        # Quoted, so that the description cannot be mistaken for the rules or the diff.
-        return "\n> ".join(truncate(self.head.mask(text), self.page_chars // 10).splitlines())
+    def _overview(self) -> str:
+        pull, issues = self.head.change.pull, self.background.issues
+        share = self.page_chars // 10
+        parts = [
+            f"# Pull request {pull.number}: " + self.quoted(f"{pull.title}\n{pull.body}", share)
+        ]
+        for number, text in issues.items():
+            quoted = self.quoted(text, share // len(issues))
+            parts.append(f"## It says that it fixes issue {number}: {quoted}")
+        if checks := self.background.checks:
+            states = {state: [c.name for c in checks if c.state == state] for state in _STATES}
+            said = "; ".join(f"{state}: {named(names)}" for state, names in states.items() if names)
+            parts.append(f"CI {self.quoted(said, share // 4)}")
+        return "\n\n".join(parts)
+
+    def quoted(self, text: str, max_chars: int) -> str:
+        """So that what people wrote cannot be mistaken for the rules or the diff."""
+        self.head.mask.learn(credentials_in("", text := text[: self.page_chars]))
+        return "\n> ".join(truncate(self.head.mask(text), max_chars).splitlines())
 
     @cached_property
     def _file_rows(self) -> list[str]:
         files = self.head.change.files.values()
-        return [describe(f) + (" not shown" if f.skipped or f.unread else "") for f in files]
+        rows = [describe(f) + " not shown" * (not f.is_to_read) for f in files if not f.read_before]
+        if before := [file.path for file in files if file.read_before]:
+            tests_first = sorted(before, key=lambda path: "test" not in path.lower())
+            rows.append(f"Reviewed before, and the same since: {json.dumps(named(tests_first))}")
+        return rows
 
     async def github_get_pr_diff(self, page: int = 1) -> str:
         """One page of the diff, of at most 60,000 characters."""
@@ -92,93 +111,76 @@ class ReviewTools:
     def rules_for(self, paths: Iterable[str], text: str) -> str:
         """The rules for these paths. Where not all fit, those that share words with the text."""
         rules = self.head.change.rulebook.applying_to(paths)
-        chosen = _most_relevant(rules, text, self.page_chars // 2)
+        max_chars = min(max(len(text) // 3, _MIN_RULE_CHARS), self.page_chars // 2)
+        chosen = select_rules(rules, text, max_chars)
         self.shown |= {rule.id: rule for rule in chosen}
-        rows = [_rule_row(rule, self.page_chars // 2) for rule in chosen]
+        rows = list(map(rule_row, chosen))
         if left_out := len(rules) - len(chosen):
-            rows.append(f"… and {left_out} more")
+            rows.append(f"… and {left_out} more, which retrieve_conventions can search")
         return self.head.mask("\n".join(rows))
 
-    async def read_file(self, path: str, start_line: int = 1) -> str:
-        """Read a file, from a line on."""
+    async def read_file(
+        self, path: str, start_line: int = 1, end_line: int = 0, at_base: bool = False
+    ) -> str:
+        """Read lines of a file. With at_base, as it was before the change."""
+        read = self.head.base_source if at_base else self.head.source
         try:
-            source = await self.head.source(path.removeprefix("./"))
+            source = await read(path.removeprefix("./"))
         except ForgeError as error:
             raise ToolError(str(error)) from error
         if source is None:
             raise ToolError(f"There is no file {path} at this commit.")
-        rest = source.lines[max(start_line, 1) - 1 :]
-        rows = _rows_that_fit(map(numbered, rest), self.page_chars // 3)
+        rest = source.lines[max(start_line, 1) - 1 : end_line if end_line > 0 else None]
+        rows = rows_that_fit(map(numbered, rest), self.page_chars // 3)
         if len(rows) < len(rest):
             rows.append(f"… goes on at line {rest[len(rows)].number}")
         return "\n".join(rows) or f"{path} has {len(source.lines)} lines."
+
+    async def list_folder(self, path: str = "") -> str:
+        """The files and folders in a folder."""
+        prefix = "".join(f"{part}/" for part in path.split("/") if part not in ("", "."))
+        paths = (await self.head.change.head.listing()).ids
+        inside = (each.removeprefix(prefix) for each in paths if each.startswith(prefix))
+        names = sorted({"".join(each.partition("/")[:2]) for each in inside})
+        if not names:
+            raise ToolError(f"There is no folder {path} at this commit.")
+        rows = rows_that_fit(names, self.page_chars // 6)
+        return "\n".join(rows + [f"… and {len(names) - len(rows)} more"] * (rows != names))
 
     async def search_code(self, text: str, glob: str = "*") -> str:
         """Find the lines that hold this exact text, in the files whose path fits the glob."""
         if not text.strip():
             raise ToolError("Give the text to look for.")
-        snapshot = await self.head.change.head.snapshot()
-        paths = await asyncio.to_thread(_files_containing, snapshot.files, text, glob)
+        paths, missed = await self.head.change.head.containing(
+            text, lambda path: fnmatch(path, glob.replace("**/", "*"))
+        )
         rows: list[str] = []
-        for path in paths:
+        for path in sorted(paths, key=_source_first):
             source = await self.head.source(path)
-            hits = (line for line in source.lines if text in line.text) if source else ()
-            rows += (f"{path}:{numbered(line)}" for line in islice(hits, _MATCHES + 1))
+            hits = [line for line in source.lines if text in line.text] if source else []
+            most = _MATCHES if len(paths) == 1 else max(_MATCHES // len(paths), 3)
+            rows += [f"{path}:{numbered(line)}" for line in hits[:most]]
+            rows += [f"{path}: … {len(hits) - most} more"] * (len(hits) > most)
             if len(rows) > _MATCHES:
-                rows[_MATCHES:] = ["… and more: narrow the search"]
+                rows[_MATCHES:] = [f"… and more, in {len(paths)} files: narrow the search"]
                 break
-        if not snapshot.complete:
-            rows.append("(The repository is too large to search whole.)")
-        return "\n".join(rows) or "No match, outside any files marked export-ignore."
+        if missed:
+            rows.append("(Some files could not be searched: narrow the glob.)")
+        return "\n".join(rows) or "No match."
 
 
 def numbered(line: DiffLine) -> str:
     return f"{line.number}  {truncate(line.text, _ROW_CHARS)}"
 
 
-def _files_containing(files: Mapping[str, bytes], text: str, glob: str) -> list[str]:
-    needle = text.encode(errors="replace")
-    return [
-        path
-        for path, content in files.items()
-        if needle in content and not is_binary(content) and fnmatch(path, glob.replace("**/", "*"))
-    ]
+def _source_first(path: str) -> tuple[bool, bool, str]:
+    return not comment_mark(path), bool(re.search("test|doc|example", path.lower())), path
 
 
-def _rows_that_fit(rows: Iterable[str], max_chars: int) -> list[str]:
+def rows_that_fit(rows: Iterable[str], max_chars: int) -> list[str]:
     kept = []
     for row in rows:
         if (max_chars := max_chars - len(row) - 1) < 0:
             break
         kept.append(row)
     return kept
-
-
-def _rule_row(rule: Rule, max_chars: int) -> str:
-    topic = f"({rule.topic}) " if rule.topic and rule.source != "bundled" else ""
-    scope = f"(only in {rule.scope}) " if rule.scope else ""
-    return truncate(f"[{rule.id}] {scope}{topic}{rule.text}", max_chars // 4)
-
-
-def _most_relevant(rules: list[Rule], text: str, max_chars: int) -> list[Rule]:
-    sizes = {rule: len(_rule_row(rule, max_chars)) + 1 for rule in rules}
-    if sum(sizes.values()) <= max_chars:
-        return rules
-    wanted = _words(text)
-
-    def relevance(rule: Rule) -> float:
-        words = _words(rule.text)
-        return float(len(words & wanted) / (len(words) + 1) ** 0.5)
-
-    # The bundled rules keep up to half of the space, so that there is always one to cite.
-    chosen, left = set(), max_chars
-    for group, floor in (([r for r in rules if r.source == "bundled"], max_chars // 2), (rules, 0)):
-        for rule in sorted(group, key=relevance, reverse=True):
-            if rule not in chosen and left - sizes[rule] >= floor:
-                chosen.add(rule)
-                left -= sizes[rule]
-    return [rule for rule in rules if rule in chosen]
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[^\W_]{4,}", text.lower()))
