@@ -85,8 +85,8 @@ class Harness:
         task = self.revka.run({"repo_name": REPO, "issue_number": issue}, timeout=600)
         return _checked(task, PROVEN)
 
-    def review(self, pull, verdict="approved"):
-        return self._run({"pr_number": pull}, {"review_status": verdict})
+    def review(self, pull, verdict="approved", **fields):
+        return self._run({"pr_number": pull, **fields}, {"review_status": verdict})
 
     def merge(self, pull, issue):
         payload = {"action": "merge", "pr_number": pull, "issue_number": issue}

@@ -13,6 +13,7 @@ import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 
 from figures import Figure
+from harness import open_harness
 
 from cloud_agents.agents.reviewer.schemas import ReviewRequest
 from cloud_agents.factory import build_agent
@@ -56,6 +57,27 @@ def growth():
     ]:
         measure = f"{name} of a 600 KB review, against a {smaller} KB one"
         yield Figure(measure, cost[600] / cost[smaller], "at most", target, "times")
+
+
+def later_review():
+    def function(name, value):
+        return f"def {name}(rows):\n    return [compute(row, {value}) for row in rows if row]\n\n\n"
+
+    def files(value):
+        return {
+            f"m{n}.py": "".join(function(f"f{n}_{k}", value) for k in range(8)) for n in range(100)
+        }
+
+    with open_harness("reviewer", files=files(1)) as harness:
+        pull = harness.repo.add_pull("large", files(2))
+        sent = []
+        for push in ({}, {"m7.py": files(2)["m7.py"].replace("2)", "3)", 1)}):
+            harness.repo.commit("large", push)
+            harness.model.requests.clear()
+            harness.review(pull.number, post=True)
+            sent.append(sum(request.size for request in harness.model.requests))
+    measure = "Sent after a one-line push to 100 files, against the first review"
+    yield Figure(measure, sent[1] / sent[0], "at most", 0.1, "times", f"{sent[1]:,}, {sent[0]:,}")
 
 
 def costs(env, pulls):

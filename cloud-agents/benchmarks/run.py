@@ -44,6 +44,7 @@ BENCHMARKS = {
     "start": startup.first_card,
     "help": startup.help_text,
     "size": review_size.growth,
+    "later": review_size.later_review,
     "instances": instances.three_against_one,
 }
 

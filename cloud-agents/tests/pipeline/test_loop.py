@@ -191,3 +191,21 @@ async def test_a_revision_with_no_commit_ends_the_rounds():
 async def test_an_older_coder_that_cannot_check_changes_no_ending():
     result, _ = await run(pushed("a"), reviewed("a"), TaskOutcome(error="unknown"), merge=False)
     assert result.status == "approved"
+
+
+async def test_nits_beside_what_needs_a_person_start_no_revision():
+    review = reviewed("a", "a.py:1: nit: Rename it.", unread=["tool"])
+    review.result["blocking_findings"] = 0
+    result, _ = await run(pushed("a"), review)
+    assert (result.status, result.revisions) == ("needs_changes", 0)
+
+
+async def test_a_findings_test_goes_to_the_coder_and_an_unposted_finding_to_the_next_review():
+    test = {"path": "t.py", "code": "assert f(1)", "failed": ["t"], "passes_on_base": True}
+    entry = {"key": "k", "path": "a.py", "message": "Wrong.", "quote": "f"}
+    first = reviewed("a", "Wrong.")
+    first.detail = {"findings": [{"test": test}], "open_findings": [entry]}
+    outcomes = pushed("a"), first, pushed("b"), reviewed("b"), merged("merged")
+    _, requests = await run(*outcomes, post=False)
+    assert "assert f(1)" in requests[2]["findings"][1]
+    assert requests[3]["open_findings"] == [entry]

@@ -42,9 +42,7 @@ async def test_paths_and_lines_are_those_of_git(before, after):
         git(folder, "checkout", "-q", "-b", "x")
         commit(folder, dict.fromkeys(before) | after | {"always": "changed\n"})
         repo = LocalRepository("local/x", folder)
-        change = await load_change(
-            repo, await repo.pull_request_for("x", "main"), Settings()
-        )
+        change = await load_change(repo, await repo.pull_request_for("x", "main"), Settings())
         names = git(folder, "diff", "-M", "--name-only", "-z", "main", "x").split("\0")[:-1]
         assert list(change.files) == names
         for path, file in change.files.items():
