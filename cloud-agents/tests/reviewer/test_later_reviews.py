@@ -100,7 +100,8 @@ async def test_a_finding_of_version_0_1_is_carried_too(model, shop, taxed):
         "message": "A float.",
         "quote": "".join(FLOAT_LINE.split()),
     }
-    marker = f"<!-- cloud-agents findings: {urlsafe_b64encode(json.dumps([entry]).encode()).decode()} -->"
+    encoded = urlsafe_b64encode(json.dumps([entry]).encode()).decode()
+    marker = f"<!-- cloud-agents findings: {encoded} -->"
     shop.add_review(taxed, "commented", f"{verdict_marker('needs_changes')}\n\n{marker}")
     model.respond(proposing())
     assert (await review(taxed)).result.findings == ["cart.py:5: blocking: A float."]

@@ -78,7 +78,7 @@ async def forget(repo: Repository, entry: Remembered) -> None:
 def for_prompt(entries: Sequence[Remembered], paths: Iterable[str]) -> list[str]:
     """Those in the same files first, then the latest."""
     rows, room, here = [], _PROMPT_CHARS, set(paths)
-    for each in sorted(entries[::-1], key=lambda each: each.path not in here):
+    for each in sorted(entries, key=lambda each: each.path in here)[::-1]:
         row = f"- {each.path}: {truncate(each.message, 200)} ({truncate(each.reason, 150)})"
         if (room := room - len(row)) < 0:
             break
