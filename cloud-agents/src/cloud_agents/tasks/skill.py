@@ -125,6 +125,8 @@ class Skill(Generic[In, Out]):
     """What the input asks to work on, as access policies name it."""
     lock: Callable[[In], Awaitable[str]]
     """Tasks whose locks have the same name run one after another."""
+    queue: str = ""
+    """On a database, one of the agent's `queues`. A lock holds within one queue."""
     irreversible: bool = False
     """Never started from an object that was found inside prose."""
     from_prose: Callable[[str], dict[str, Any] | None] = lambda text: None
@@ -140,6 +142,8 @@ class Agent:
     skills: Sequence[Skill[Any, Any]]
     concurrency: int
     """Tasks at once, unless `MAX_CONCURRENT_TASKS` says otherwise."""
+    queues: Mapping[str, int] = field(default_factory=dict)
+    """More queues, each with its own number of tasks at once."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """Measured at start and shown in health, such as which sandbox is in use."""
     validation_context: object = None

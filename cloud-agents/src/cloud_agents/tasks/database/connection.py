@@ -31,6 +31,7 @@ _NO_REPLY_SECONDS = 10
 # The process cannot exit while one of its threads waits.
 _NO_REPLY_AFTER_STOP_SECONDS = 0.5
 _UNREACHABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
+_UNAVAILABLE = "the task database is unavailable: try again soon"
 _URL_HINT = "use sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE"
 # Without these, a call to an unreachable host waits for many minutes. The URL overrides them.
 _POSTGRES_OPTIONS = {
@@ -131,6 +132,8 @@ class Transactions:
     def __init__(self, pool: sa.Engine, *, threads: int) -> None:
         self._pool = pool
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix="database")
+        self._turns = asyncio.Semaphore(threads)
+        self._deadlines = threading.local()
         self._closed = False
         self._failing = False
 
@@ -152,29 +155,41 @@ class Transactions:
         *args: Args.args,
         **kwargs: Args.kwargs,
     ) -> Result:
-        deadline = time.monotonic() + _TIMEOUT_SECONDS
-
         def run() -> Result:
             with write_transaction(self._pool) as connection:
                 result = change(connection, *args, **kwargs)
-                if time.monotonic() > deadline:
+                if time.monotonic() > self._deadlines.value:
                     raise TimeoutError  # Rolls back what the caller was told had failed.
                 return result
 
         return await self.call(run)
 
     async def call(self, blocking: Callable[[], Result]) -> Result:
-        if self._closed:
-            raise EngineUnavailable("this instance is stopping: try again")
+        """The timeout is for the database, not for the wait behind a burst of other calls."""
+        waits = self._turns.locked()
+        async with self._turns:
+            if self._closed:
+                raise EngineUnavailable("this instance is stopping: try again")
+            if waits and self._failing:
+                raise EngineUnavailable(_UNAVAILABLE)
+            return await self._call_now(blocking)
+
+    async def _call_now(self, blocking: Callable[[], Result]) -> Result:
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+
+        def run() -> Result:
+            self._deadlines.value = deadline
+            return blocking()
+
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                result = await asyncio.wrap_future(self._threads.submit(blocking))
+                result = await asyncio.wrap_future(self._threads.submit(run))
         except (TimeoutError, sa.exc.TimeoutError, *_UNREACHABLE) as error:
             if not self._failing:
                 log.warning("The database is unavailable: %s", _reason(error))
             self._failing = True
             # The reason names hosts and users, which the caller must not see.
-            raise EngineUnavailable("the task database is unavailable: try again soon") from error
+            raise EngineUnavailable(_UNAVAILABLE) from error
         self._failing = False
         return result
 

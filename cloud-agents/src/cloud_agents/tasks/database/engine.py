@@ -24,7 +24,7 @@ from cloud_agents.tasks.database.connection import (
     write_transaction,
 )
 from cloud_agents.tasks.database.heartbeat import Heartbeat
-from cloud_agents.tasks.database.queue import Queue
+from cloud_agents.tasks.database.queue import Queue, Step
 from cloud_agents.tasks.database.schema import migrate
 from cloud_agents.tasks.database.store import TaskStore
 from cloud_agents.tasks.database.worker import QueueWorker, lock_for
@@ -56,7 +56,15 @@ _CANCEL_CHECK_SECONDS = 2
 
 
 class DurableEngine:
-    def __init__(self, agent: Agent, limits: TaskSettings, settings: DatabaseSettings) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        limits: TaskSettings,
+        settings: DatabaseSettings,
+        step: Step | None = None,
+    ) -> None:
+        """`step` is what the workflows of `Queue.enqueue_steps` call."""
+        self._step = step
         self._agent = agent
         self._settings = settings
         self._pool = connect(database_url(settings))
@@ -67,7 +75,7 @@ class DurableEngine:
         self._queue = Queue(
             agent.id,
             self._pool,
-            slots=limits.max_concurrent_tasks or agent.concurrency,
+            slots={"": limits.max_concurrent_tasks or agent.concurrency, **agent.queues},
             poll_seconds=settings.database_poll_seconds,
         )
         self._store = TaskStore(agent.id, limits, settings, self._queue)
@@ -85,6 +93,14 @@ class DurableEngine:
         self._periodic_jobs: list[asyncio.Task[None]] = []
         self._closed = threading.Event()
 
+    @property
+    def queue(self) -> Queue:
+        return self._queue
+
+    def transactions(self, threads: int) -> Transactions:
+        """For other tables in the same database. The caller closes it."""
+        return Transactions(self._pool, threads=threads)
+
     async def __aenter__(self) -> Self:
         try:
             with explain_errors(self._pool.url):
@@ -92,7 +108,7 @@ class DurableEngine:
                 await self._heartbeat.beat()
                 self._repeat(self._heartbeat.beat, self._heartbeat.interval)
                 loop = asyncio.get_running_loop()
-                await asyncio.to_thread(self._queue.start, self._worker.work, loop)
+                await asyncio.to_thread(self._queue.start, self._worker.work, self._step, loop)
         except BaseException:
             self._close()
             raise

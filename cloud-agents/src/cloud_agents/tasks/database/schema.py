@@ -132,6 +132,52 @@ instances = sa.Table(
     sa.Column("takeover_seconds", sa.Float, nullable=False),
 )
 
+# The autopilot's: each issue or pull request that it follows.
+items = sa.Table(
+    "cloud_agents_items",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("repo", sa.Text, nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("state", sa.JSON, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("updated_at", UtcDateTime, nullable=False),
+    # Copied from the state, to be searched.
+    sa.Column("phase", sa.Text, nullable=False),
+    sa.Column("pr_number", sa.Integer),
+    sa.Column("head_sha", sa.Text),
+    sa.Column("task_id", sa.Text),
+    # The workflow that is to take the next step and when, and the one that is taking steps.
+    sa.Column("wake_id", sa.Text),
+    sa.Column("due_at", UtcDateTime),
+    sa.Column("running_id", sa.Text),
+    sa.Index("cloud_agents_items_by_phase", "repo", "phase"),
+    sa.Index("cloud_agents_items_by_pull", "repo", "pr_number"),
+    sa.Index("cloud_agents_items_by_head", "repo", "head_sha"),
+    sa.Index("cloud_agents_items_by_task", "task_id"),
+)
+
+repositories = sa.Table(
+    "cloud_agents_repositories",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("first_seen_at", UtcDateTime, nullable=False),
+    sa.Column("swept_at", UtcDateTime),
+    sa.Column("sweep", sa.JSON, nullable=False),
+    # The one item that may test against the default branch and merge into it.
+    sa.Column("merging", sa.Text),
+)
+
+# Webhook deliveries that have been answered, and have yet to wake their items.
+deliveries = sa.Table(
+    "cloud_agents_deliveries",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("repo", sa.Text, nullable=False),
+    sa.Column("numbers", sa.JSON, nullable=False),
+    sa.Column("commit", sa.Text, nullable=False),
+)
+
 
 def migrate(pool: sa.Engine) -> None:
     """One transaction, under a lock: instances that start together find all of it or none."""

@@ -15,6 +15,7 @@ from cloud_agents.errors import AgentError
 from cloud_agents.tasks.database.changes import ChangeNotifier
 from cloud_agents.tasks.database.connection import Transactions, until_available
 from cloud_agents.tasks.database.heartbeat import Heartbeat
+from cloud_agents.tasks.database.queue import QUEUE_SEPARATOR
 from cloud_agents.tasks.database.schema import tasks
 from cloud_agents.tasks.database.store import StoredTask, TaskStore, digest, run_columns
 from cloud_agents.tasks.execution import (
@@ -316,4 +317,5 @@ def _skill_for(agent: Agent, request: ParsedRequest) -> Skill[Any, Any]:
 
 async def lock_for(agent: Agent, request: ParsedRequest) -> str:
     skill = _skill_for(agent, request)
-    return digest(await skill.lock(skill.input.model_validate(request.params)))
+    lock = digest(await skill.lock(skill.input.model_validate(request.params)))
+    return f"{skill.queue}{QUEUE_SEPARATOR}{lock}" if skill.queue else lock
