@@ -9,9 +9,12 @@ from cloud_agents.agents.coder.schemas import FIX_BRANCH_PREFIX, FLAT_BRANCH_PRE
 from cloud_agents.agents.reviewer.agent import build_reviewer
 from cloud_agents.conventions.datastore import open_datastore
 from cloud_agents.errors import AgentError
+from cloud_agents.forge.gitea.forge import GiteaForge
+from cloud_agents.forge.gitea.tracker import GiteaTrackers
 from cloud_agents.forge.github.forge import GitHubForge
 from cloud_agents.forge.local.forge import LocalForge
 from cloud_agents.forge.protocol import Forge
+from cloud_agents.forge.tracker import Trackers
 from cloud_agents.lazy import require
 from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import Model
@@ -56,7 +59,13 @@ def open_forge(settings: Settings) -> Forge:
     if settings.local_repos:
         # A user who has checked out a fix to look at it does not want new fixes based on it.
         return LocalForge(settings, non_default_prefixes=(FIX_BRANCH_PREFIX, FLAT_BRANCH_PREFIX))
-    return GitHubForge(settings)
+    return GiteaForge(settings) if settings.gitea_url else GitHubForge(settings)
+
+
+def open_trackers(settings: Settings) -> Trackers:
+    if settings.gitea_url:
+        return GiteaTrackers(settings)
+    raise AgentError("the autopilot needs a hosted forge: set GITEA_URL and GITEA_TOKEN")
 
 
 def open_engine(agent: Agent, settings: Settings) -> AbstractAsyncContextManager[Engine]:

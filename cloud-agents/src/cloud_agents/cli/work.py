@@ -227,8 +227,8 @@ def local_repository(target: str) -> tuple[Settings, LocalRepository]:
         err.print("note: only what is committed is seen, and there are uncommitted changes")
     slug = re.sub(r"[^A-Za-z0-9_-]+", "-", top.name).strip("-")[:100] or "repository"
     name = f"local/{slug}"
-    # The user named this repository, so a server's allow list does not apply.
-    settings = load_settings(local_repos=(f"{name}={top}",), allowed_repos=())
+    # The user named this repository, so a server's allow list and forge do not apply.
+    settings = load_settings(local_repos=(f"{name}={top}",), allowed_repos=(), gitea_url=None)
     return settings, LocalRepository(name, top)
 
 

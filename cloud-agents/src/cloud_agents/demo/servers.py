@@ -76,6 +76,7 @@ class DemoServers:
         unset = [*ServerSettings.model_fields, *DatabaseSettings.model_fields, "allowed_repos"]
         overrides = dict.fromkeys(map(str.upper, unset), "") | {
             "LOCAL_REPOS": f"{REPO_NAME}={self.shop}",
+            "GITEA_URL": "",
             "AUTH_TOKEN": self.token,
             "REVIEWER_DATASTORE_ID": "",
         }

@@ -184,8 +184,12 @@ class Forge(Protocol):
         """Writes nothing. Raises `ForgeError` for credentials that the forge does not accept."""
 
 
+def is_allowed(name: str, globs: Sequence[str]) -> bool:
+    """Case is ignored, as the forges ignore it."""
+    return not globs or any(fnmatchcase(name.lower(), glob.lower()) for glob in globs)
+
+
 def require_allowed(name: str, globs: Sequence[str], *, formerly: str | None = None) -> None:
-    """Case is ignored, as GitHub ignores it."""
-    if globs and not any(fnmatchcase(name.lower(), glob.lower()) for glob in globs):
+    if not is_allowed(name, globs):
         subject = f"{formerly} has moved to {name}, which" if formerly else name
         raise ForgeError(f"{subject} is not in ALLOWED_REPOS: the operator can add it there")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cloud_agents.forge.git import Git, GitError
 from cloud_agents.forge.protocol import MergeRefused
+from cloud_agents.forge.records import Remote
 
 _CONFLICT = 1
 _UNKNOWN_OPTION = 129
@@ -40,9 +41,11 @@ async def merged_tree(git: Git, base: str, head: str) -> str | None:
     return merge.tree if merge.is_clean else None
 
 
-async def merge_commits(git: Git, ours: str, theirs: str) -> Merge:
+async def merge_commits(git: Git, ours: str, theirs: str, remote: Remote | None = None) -> Merge:
+    """A partial clone fetches the files that it needs from `remote`."""
+    options = ("--write-tree", "--name-only", "-z")
     try:
-        output = await git.run("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs)
+        output = await git.run("merge-tree", *options, ours, theirs, remote=remote)
         return Merge(output.partition(b"\0")[0].decode())
     except GitError as error:
         if error.exit_code == _UNKNOWN_OPTION or "unknown rev --write-tree" in str(error):

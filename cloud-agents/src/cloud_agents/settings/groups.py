@@ -156,7 +156,7 @@ _SERVER_API = re.compile(r"https://([\w.-]+)(?::\d+)?/api/v3")
 
 
 class ForgeSettings(Group):
-    """GitHub and the local forge"""
+    """GitHub, Gitea and the local forge"""
 
     github_token: SecretStr | None = None
     """Not needed to review a public repository."""
@@ -170,6 +170,12 @@ class ForgeSettings(Group):
     """The pause after GitHub fails a request. It doubles with each of three further tries."""
     github_rate_limit_wait_seconds: NonNegativeFloat = 90
     """How long one task may wait, in all, for GitHub's rate limits to lift."""
+    gitea_url: _HttpUrl | None = None
+    """Work on this Gitea, such as `https://git.example.com`, and not on GitHub."""
+    gitea_token: SecretStr | None = None
+    """Its access token, with the scopes `write:repository`, `write:issue` and `read:user`."""
+    gitea_retry_seconds: NonNegativeFloat = 1
+    """The pause after Gitea fails a request. It doubles with each of three further tries."""
     trusted_accounts: CommaSeparated = ()
     """Accounts trusted as if they had write access, such as the Reviewer's own `name[bot]`."""
     allowed_repos: CommaSeparated = ()
@@ -184,7 +190,7 @@ class ForgeSettings(Group):
         known = _CLOUD_API.fullmatch(url) or _SERVER_API.fullmatch(url)
         return known[1] if known else None
 
-    @field_validator("github_token")
+    @field_validator("github_token", "gitea_token")
     @classmethod
     def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
         if token and not all("!" <= character <= "~" for character in token.get_secret_value()):
@@ -198,6 +204,13 @@ class ForgeSettings(Group):
         if parts.username:
             raise ValueError("must be a URL with no credentials, such as https://HOST/api/v3")
         return parts.geturl().rstrip("/")
+
+    @field_validator("gitea_url")
+    @classmethod
+    def _is_a_site(cls, url: str | None) -> str | None:
+        if url and "@" in urlsplit(url).netloc:
+            raise ValueError("must be a URL with no credentials: the token goes in GITEA_TOKEN")
+        return url and url.rstrip("/").removesuffix("/api/v1")
 
     @field_validator("allowed_repos")
     @classmethod
@@ -220,6 +233,16 @@ class ForgeSettings(Group):
     def _app_id_and_key_go_together(self) -> Self:
         if bool(self.github_app_id) != bool(self.github_app_private_key):
             raise ValueError("set both GITHUB_APP_ID and GITHUB_APP_PRIVATE_KEY, or neither")
+        return self
+
+    @model_validator(mode="after")
+    def _name_one_forge(self) -> Self:
+        others = [n for n in ("github_token", "github_app_id", "local_repos") if getattr(self, n)]
+        if self.gitea_url and others:
+            raise ValueError(f"GITEA_URL and {others[0].upper()} name two forges: unset one")
+        # Beside another forge's settings, a GITEA_TOKEN is some other program's.
+        if bool(self.gitea_url) != bool(self.gitea_token) and not others:
+            raise ValueError("set both GITEA_URL and GITEA_TOKEN, or neither")
         return self
 
 

@@ -10,11 +10,11 @@ from typing import Any, Protocol, TypeVar
 
 import requests
 
-from cloud_agents.forge.github.transport import HTML, JSON, ApiConnection, ApiResponse, NoResponse
+from cloud_agents.forge.github.transport import HTML, JSON, ApiConnection, ApiResponse
 from cloud_agents.forge.protocol import ForgeError, NotFound
+from cloud_agents.forge.retries import NoResponse, Retries
 from cloud_agents.settings.groups import ForgeSettings
 
-_MAX_ATTEMPTS = 4
 _PAGE_SIZE = 100
 _MAX_PAGES = 30
 # GitHub answers these with a redirect to a signed URL.
@@ -61,6 +61,7 @@ class GitHubApi:
         self._settings = settings
         self._repo_name = repo_name
         self._connection = ApiConnection(settings.github_api_url)
+        self._retries = Retries(settings.github_retry_seconds, "GITHUB_API_URL")
         self._wait_budget = settings.github_rate_limit_wait_seconds
 
     @property
@@ -140,40 +141,16 @@ class GitHubApi:
     ) -> Any:
         """A write that is retried only if `find` shows that it did not take effect."""
 
-        async def attempt() -> Any:
-            try:
-                return (await self._send(method, path, needs, {}, body)).json
-            except NoResponse as error:
-                # GitHub may still complete a request after its gateway has timed out.
-                await self.pause(1)
-                try:
-                    if effect := await find():
-                        return effect
-                except ForgeError as lookup_error:
-                    raise ForgeError(
-                        f"{error}, and whether it took effect could not be seen ({lookup_error}). "
-                        "Run the task again: it will not be done twice"
-                    ) from lookup_error
-                raise
+        async def write() -> Any:
+            return (await self._send(method, path, needs, {}, body)).json
 
-        return await self.with_retries(attempt)
+        return await self._retries.once(write, find)
 
     async def with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Retry a few times while GitHub does not respond."""
-        for failures in range(_MAX_ATTEMPTS - 1):
-            try:
-                return await attempt()
-            except NoResponse:
-                await self.pause(failures)
-        try:
-            return await attempt()
-        except NoResponse as error:
-            raise ForgeError(
-                f"{error}, {_MAX_ATTEMPTS} times: check GITHUB_API_URL, or try again later"
-            ) from error
+        return await self._retries.repeat(attempt)
 
     async def pause(self, failures: int) -> None:
-        await asyncio.sleep(self.retry_seconds * 2**failures)
+        await self._retries.pause(failures)
 
     async def _send(
         self,

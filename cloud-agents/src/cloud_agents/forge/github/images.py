@@ -9,23 +9,16 @@ import re
 from urllib.parse import urlsplit
 
 from cloud_agents.forge.github.transport import download
+from cloud_agents.forge.images import first_images
 from cloud_agents.forge.records import Image
 
-MENTION = re.compile(r"!\[|<img\b", re.IGNORECASE)
-
-_MAX_IMAGES, _MAX_BYTES = 4, 3 << 20
-_MEDIA_TYPES = ("image/png", "image/jpeg", "image/webp")
 _SOURCE = re.compile(r'<img\b[^<>]*?\ssrc="([^"]+)"')
 
 
 async def images_in(body_html: str, issue_url: str) -> list[Image]:
     urls = dict.fromkeys(map(html.unescape, _SOURCE.findall(body_html)))
-    images = []
-    for url in [url for url in urls if _is_served_by_forge(url, issue_url)][: 2 * _MAX_IMAGES]:
-        media_type, data = await download(url, _MAX_BYTES + 1) or ("", b"")
-        if media_type in _MEDIA_TYPES and 0 < len(data) <= _MAX_BYTES:
-            images.append(Image(media_type, data))
-    return images[:_MAX_IMAGES]
+    served = [url for url in urls if _is_served_by_forge(url, issue_url)]
+    return await first_images(served, download)
 
 
 def _is_served_by_forge(url: str, issue_url: str) -> bool:

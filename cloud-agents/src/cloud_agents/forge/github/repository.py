@@ -19,6 +19,7 @@ from cloud_agents.forge.github.responses import AuthorTrust
 from cloud_agents.forge.github.rules import read_branch_rules
 from cloud_agents.forge.github.threads import ReviewThreads
 from cloud_agents.forge.github.transport import accepts_push, download_snapshot
+from cloud_agents.forge.images import MENTION
 from cloud_agents.forge.markers import comment_marker, draft_title
 from cloud_agents.forge.protocol import (
     CommentsRefused,
@@ -158,7 +159,7 @@ class GitHubRepository:
         return responses.issue(issue)
 
     async def images(self, issue: Issue) -> list[Image]:
-        if not images.MENTION.search(issue.body):
+        if not MENTION.search(issue.body):
             return []
         path = f"{self._path}/issues/{issue.number}"
         rendered = await self._api.get_rendered(path, needs=_READ_ISSUES)

@@ -1,12 +1,8 @@
 """Blocking HTTP calls to GitHub, run off the event loop: API requests, downloads and git."""
 
 import asyncio
-import gzip
-import io
 import json
-import tarfile
 import threading
-import zlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
@@ -18,22 +14,16 @@ import urllib3
 from github import Auth, Github
 from github.Requester import Requester
 
-from cloud_agents.forge.protocol import ForgeError
+from cloud_agents.forge.archives import ARCHIVE_ERRORS, unpack
 from cloud_agents.forge.records import Remote, Snapshot
+from cloud_agents.forge.retries import NoResponse
 from cloud_agents.forge.snapshots import SnapshotBuilder
 
 JSON, HTML = "application/vnd.github+json", "application/vnd.github.html+json"
 TIMEOUT_SECONDS = 30
-# Images and large files are passed over in favour of later ones, up to this read limit.
-_READ_FACTOR = 40
-_READ_SLACK = 8 * 2**20
-_DOWNLOAD_ERRORS = (OSError, EOFError, zlib.error, tarfile.TarError, urllib3.exceptions.HTTPError)
+_DOWNLOAD_ERRORS = (*ARCHIVE_ERRORS, urllib3.exceptions.HTTPError)
 
 T = TypeVar("T")
-
-
-class NoResponse(ForgeError):
-    """No answer, or a 5xx: a write may or may not have happened."""
 
 
 @dataclass(frozen=True)
@@ -119,17 +109,7 @@ def _unpack(url: str, builder: SnapshotBuilder, cancelled: threading.Event) -> S
         url, auth=Requester.noopAuth, stream=True, timeout=TIMEOUT_SECONDS
     ) as response:
         response.raise_for_status()
-        limit = _READ_FACTOR * builder.max_bytes + _READ_SLACK
-        stream = _LimitedReader(gzip.GzipFile(fileobj=response.raw), limit, cancelled)
-        try:
-            with tarfile.open(fileobj=stream, mode="r|", errors="replace") as archive:
-                for member in filter(tarfile.TarInfo.isfile, archive):
-                    path = member.name.partition("/")[2]
-                    if builder.wants(path, member.size) and (file := archive.extractfile(member)):
-                        builder.add(path, file.read())
-        except _StopReading:
-            builder.complete = False
-    return builder.build()
+        return unpack(response.raw, builder, cancelled)
 
 
 async def download(url: str, max_bytes: int) -> tuple[str, bytes] | None:
@@ -214,23 +194,3 @@ class _Bearer(Auth.Auth):
     def authentication(self, headers: dict[str, str]) -> None:
         if self.current:
             super().authentication(headers)
-
-
-class _StopReading(Exception):
-    pass
-
-
-class _LimitedReader(io.RawIOBase):
-    """Counts unpacked bytes, headers too, so that no archive is read past the limit."""
-
-    def __init__(self, source: gzip.GzipFile, limit: int, cancelled: threading.Event) -> None:
-        self._source = source
-        self._limit = limit
-        self._cancelled = cancelled
-
-    def read(self, size: int = -1) -> bytes:
-        if self._limit <= 0 or self._cancelled.is_set():
-            raise _StopReading
-        data = self._source.read(size)
-        self._limit -= len(data)
-        return data
