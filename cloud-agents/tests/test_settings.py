@@ -127,3 +127,17 @@ def test_variables_in_the_file_are_expanded_and_a_password_keeps_its_dollar(load
 def test_a_variable_that_is_not_set_is_refused_by_name(load):
     with pytest.raises(AgentError, match="line 1: WORKSPACE_DIR names a variable that is not set"):
         load(b"WORKSPACE_DIR=${NOWHERE}/work\n")
+
+
+@pytest.mark.parametrize(
+    ("more", "problem"),
+    [
+        ({"gitea_token": ""}, "set both GITEA_URL and GITEA_TOKEN"),
+        ({"github_token": "x"}, "GITEA_URL and GITHUB_TOKEN name two forges"),
+        ({"local_repos": "a/b=c"}, "GITEA_URL and LOCAL_REPOS name two forges"),
+        ({"gitea_url": "https://me:secret@git.example"}, "with no credentials"),
+    ],
+)
+def test_gitea_is_named_whole_and_alone(more, problem):
+    with pytest.raises(ValueError, match=problem):
+        Settings(**{"gitea_url": "https://git.example", "gitea_token": "x"} | more)

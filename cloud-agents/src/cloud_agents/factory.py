@@ -11,7 +11,7 @@ from cloud_agents.conventions.datastore import open_datastore
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.gitea.forge import GiteaForge
 from cloud_agents.forge.gitea.tracker import GiteaTrackers
-from cloud_agents.forge.github.forge import GitHubForge
+from cloud_agents.forge.github.forge import GitHubForge, github_site
 from cloud_agents.forge.local.forge import LocalForge
 from cloud_agents.forge.protocol import Forge
 from cloud_agents.forge.tracker import Trackers
@@ -39,10 +39,9 @@ def build_agent(agent_id: AgentId, settings: Settings, model: Model | None = Non
             store if settings.reviewer_datastore_id else None,
             settings=settings,
             merge_settings=settings,
-            github_host=settings.github_host,
         )
     sandbox = cache(partial(_review_sandbox, settings))
-    return build_reviewer(settings, forge, model, store, sandbox, github_host=settings.github_host)
+    return build_reviewer(settings, forge, model, store, sandbox)
 
 
 def _review_sandbox(settings: Settings) -> Sandbox:
@@ -58,7 +57,11 @@ def open_forge(settings: Settings) -> Forge:
     """The operator chooses the forge, so a caller's `repo_name` is never taken for a path."""
     if settings.local_repos:
         # A user who has checked out a fix to look at it does not want new fixes based on it.
-        return LocalForge(settings, non_default_prefixes=(FIX_BRANCH_PREFIX, FLAT_BRANCH_PREFIX))
+        return LocalForge(
+            settings,
+            site=github_site(settings),
+            non_default_prefixes=(FIX_BRANCH_PREFIX, FLAT_BRANCH_PREFIX),
+        )
     return GiteaForge(settings) if settings.gitea_url else GitHubForge(settings)
 
 

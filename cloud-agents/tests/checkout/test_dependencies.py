@@ -115,9 +115,18 @@ async def test_the_token_is_in_the_shell_only_when_asked_for_and_never_in_a_run(
         assert (await testbed.run()).output == "enon\n"
 
 
-async def test_git_is_given_the_token_for_github_alone_and_no_form_of_it_is_shown(kind):
+@pytest.mark.parametrize(
+    ("name", "site"),
+    [
+        ("github_token", {"github_api_url": "https://git.example.invalid/api/v3"}),
+        ("gitea_token", {"gitea_url": "https://git.example.invalid"}),
+    ],
+)
+async def test_git_is_given_the_token_for_the_forge_alone_and_no_form_of_it_is_shown(
+    kind, name, site
+):
     token = "a-token-of-ours/1+2"
-    settings = {"github_token": token, "github_api_url": "https://git.example.invalid/api/v3"}
+    settings = {name: token, **site}
     async with opened({}, sandbox=kind, shell_github_token=True, **settings) as testbed:
         ask = "printf 'protocol=https\\nhost={}\\n' | git credential fill".format
         assert "password=[REDACTED]" in (await testbed.shell(ask("git.example.invalid"))).output

@@ -103,7 +103,7 @@ async def test_it_waits_for_github_to_find_the_conflict(github, repo, pull):
     assert writes(github) == []
 
 
-@pytest.mark.parametrize("awaited", ["pending checks: tests", "GitHub to look for conflicts"])
+@pytest.mark.parametrize("awaited", ["pending checks: tests", "the forge to look for conflicts"])
 async def test_waiting_times_out(repo, pull, awaited):
     pull.unknown_reads = 1000
     if "checks" in awaited:

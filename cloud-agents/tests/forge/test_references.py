@@ -5,12 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
+from cloud_agents.factory import open_forge
+from cloud_agents.forge.records import Site
 from cloud_agents.forge.references import Number, Reference, RepoName, find_link, parse_reference
 from cloud_agents.settings import Settings
 
 repo_name, number = TypeAdapter(RepoName).validate_python, TypeAdapter(Number).validate_python
 
-HOST = "github.com"
+SITE = Site(host="github.com")
 SITES = ["github.com", "WWW.GitHub.com", "github.com.example", "acme.ghe.com", "git.example:8443"]
 owners = st.from_regex(r"[A-Za-z0-9][A-Za-z0-9_-]{0,12}", fullmatch=True)
 repos = st.from_regex(r"[A-Za-z0-9._-]{1,12}", fullmatch=True).filter(
@@ -55,13 +57,13 @@ def test_what_is_not_a_number_is_refused(wrong):
 def test_a_link_and_the_short_form_name_the_same_thing(name, value, tail):
     reference, link = Reference(name, value), f"https://github.com/{name}/pull/{value}{tail}"
     assert (
-        parse_reference(str(reference), "pull", HOST)
-        == parse_reference(link, "pull", HOST)
+        parse_reference(str(reference), "pull", SITE)
+        == parse_reference(link, "pull", SITE)
         == reference
     )
-    assert find_link(f"Review {link} (that is, {link}", "pull", HOST) == reference
-    assert find_link(link, "issues", HOST) is None
-    assert find_link(f"{link} https://github.com/{name}x/pull/{value}", "pull", HOST) is None
+    assert find_link(f"Review {link} (that is, {link}", "pull", SITE) == reference
+    assert find_link(link, "issues", SITE) is None
+    assert find_link(f"{link} https://github.com/{name}x/pull/{value}", "pull", SITE) is None
 
 
 @pytest.mark.parametrize(
@@ -74,5 +76,13 @@ def test_a_link_and_the_short_form_name_the_same_thing(name, value, tail):
     ],
 )
 def test_a_link_counts_only_on_the_configured_github(api, sites):
-    host = Settings(github_api_url=api).github_host
-    assert [s for s in SITES if find_link(f"https://{s}/a/b/pull/1", "pull", host)] == sites
+    site = open_forge(Settings(github_api_url=api)).site
+    assert [s for s in SITES if find_link(f"https://{s}/a/b/pull/1", "pull", site)] == sites
+
+
+def test_a_link_to_gitea_has_its_own_form_and_may_be_under_a_path():
+    site = open_forge(Settings(gitea_url="https://x.example/git/api/v1/", gitea_token="t")).site
+    assert find_link("See https://x.example/git/a/b/pulls/1.", "pull", site) == Reference("a/b", 1)
+    assert repo_name("https://x.example/git/a/b.git", context=site) == "a/b"
+    with pytest.raises(ValidationError, match=r"is not on x\.example.*GITEA_URL"):
+        repo_name("https://github.com/a/b", context=site)

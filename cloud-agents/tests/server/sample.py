@@ -10,6 +10,7 @@ from uuid import uuid4
 from pydantic import BaseModel
 
 from cloud_agents.errors import AgentError
+from cloud_agents.forge.records import Site
 from cloud_agents.forge.references import Number, RepoName, find_link
 from cloud_agents.settings import Settings
 from cloud_agents.tasks.memory import MemoryEngine
@@ -51,7 +52,7 @@ def sample_agent(release=None):
         return str(uuid4())
 
     def from_link(text):
-        link = find_link(text, "pull", "github.com")
+        link = find_link(text, "pull", Site(host="github.com"))
         return link and {"repo_name": link.repo_name, "pr_number": link.number}
 
     def skill(action, **traits):

@@ -135,7 +135,7 @@ def find_linters(files: RepoFiles, folders: Iterable[str], config: LintConfig) -
     workflows = []
     for path in files.paths:
         folder, _, name = path.rpartition("/")
-        if folder == ".github/workflows":
+        if folder in (".github/workflows", ".gitea/workflows"):
             workflows.append(path)
         elif (folder or ROOT) in names:
             names[folder or ROOT].append(name)

@@ -90,7 +90,10 @@ async def _check_all(settings: Settings, repo: str | None) -> list[HealthCheck]:
 
 async def _git() -> Diagnosis:
     if shutil.which("git") is None:
-        return "fail", "git is not on PATH: install it. Without it, only reviews on GitHub work"
+        return (
+            "fail",
+            "git is not on PATH: install it. Without it, only reviews on a hosted forge work",
+        )
     return "ok", await Git(Path("/")).text("version")
 
 
@@ -108,7 +111,7 @@ async def _model(settings: Settings) -> Diagnosis:
 
 async def _token(settings: Settings, repo: str | None) -> Diagnosis:
     if repo is None and not (
-        settings.github_token or settings.github_app_id or settings.local_repos
+        settings.forge_token or settings.github_app_id or settings.local_repos
     ):
         return "warn", (
             "none, so only local repositories and reviews of public ones work: set GITHUB_TOKEN "
@@ -127,7 +130,7 @@ async def _token(settings: Settings, repo: str | None) -> Diagnosis:
 
 def _repo_name(settings: Settings, repo: str) -> str:
     try:
-        return TypeAdapter[str](RepoName).validate_python(repo, context=settings.github_host)
+        return TypeAdapter[str](RepoName).validate_python(repo, context=open_forge(settings).site)
     except ValidationError as error:
         raise AgentError(f"{repo} {error.errors()[0]['ctx']['error']}") from None
 
@@ -180,7 +183,7 @@ def _merge_obstacles(
     if not rules.complete:
         yield (
             f"{branch} has protection that the token cannot read, and that may require reviews or "
-            "signed commits: Administration: read shows it"
+            "signed commits: Administration: read shows it, or on Gitea an admin's token"
         )
     if set(denied) - {"Checks: read"}:  # which no fine-grained token has, and Actions replaces
         yield (

@@ -1,9 +1,9 @@
-"""`fix`, `review`, `revise` and `merge`: one task, on GitHub or in a local repository."""
+"""`fix`, `review`, `revise` and `merge`: one task, on the forge or in a local repository."""
 
 import asyncio
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -14,10 +14,10 @@ from cloud_agents.cli.console import err, load_settings, text_or_stdin, until_in
 from cloud_agents.cli.options import AsJson
 from cloud_agents.cli.reports import TaskDisplay
 from cloud_agents.errors import AgentError
-from cloud_agents.factory import build_agent
+from cloud_agents.factory import build_agent, open_forge
 from cloud_agents.forge.git import Git, GitError
 from cloud_agents.forge.local.forge import LocalRepository
-from cloud_agents.forge.references import Reference, parse_reference
+from cloud_agents.forge.references import LinkKind, Reference, parse_reference
 from cloud_agents.llm.factory import open_model
 from cloud_agents.pipeline.runner import SkillRequest, TaskOutcome, local_runner, skill_name
 from cloud_agents.settings import Settings
@@ -200,14 +200,12 @@ def find_pull(
     return settings, Reference(repository.name, pull.number)
 
 
-def _hosted(
-    target: str, kind: Literal["issues", "pull"], **local_options: str | None
-) -> tuple[Settings, Reference]:
+def _hosted(target: str, kind: LinkKind, **local_options: str | None) -> tuple[Settings, Reference]:
     settings = load_settings()
-    host = settings.github_host
-    if not (reference := parse_reference(target, kind, host)):
+    site = open_forge(settings).site
+    if not (reference := parse_reference(target, kind, site)):
         expected = "an issue" if kind == "issues" else "a pull request"
-        where = f" on {host} (GITHUB_API_URL)" if host else ""
+        where = f" on {site.host} ({site.setting})" if site.host else ""
         raise AgentError(
             f"{target} is not a folder, owner/repo#NUMBER, or the URL of {expected}{where}"
         )

@@ -114,7 +114,7 @@ class Git:
 def _environment(remote: Remote | None, more: Mapping[str, str]) -> dict[str, str]:
     config = {**_CONFIG, **more}
     if remote and remote.token:
-        basic = base64.b64encode(f"x-access-token:{remote.token}".encode()).decode()
+        basic = base64.b64encode(f"{remote.username}:{remote.token}".encode()).decode()
         config[f"http.{remote.url}.extraHeader"] = f"Authorization: Basic {basic}"
         config["http.followRedirects"] = "false"
     env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {

@@ -22,6 +22,7 @@ from cloud_agents.forge.records import (
     RepoPermissions,
     Review,
     ReviewThread,
+    Site,
     Snapshot,
     TreeEntry,
 )
@@ -56,6 +57,10 @@ class Repository(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def workflow_folders(self) -> Sequence[str]:
+        """Those whose files the forge runs with the repository's secrets. Each ends in a slash."""
 
     async def remote(self) -> Remote:
         """Ask again before a push: a GitHub App's token expires."""
@@ -177,6 +182,9 @@ class Repository(Protocol):
 
 
 class Forge(Protocol):
+    @property
+    def site(self) -> Site: ...
+
     def open(self, repo_name: str) -> AbstractAsyncContextManager[Repository]:
         """Raises `ForgeError` for a repository outside `ALLOWED_REPOS`."""
 

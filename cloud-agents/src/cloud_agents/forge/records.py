@@ -10,6 +10,20 @@ MergeState = Literal["clean", "unstable", "blocked", "behind", "unknown"]
 PLAIN_MODE, EXECUTABLE_MODE, LINK_MODE, SUBMODULE_MODE = "100644", "100755", "120000", "160000"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """How links to a forge look."""
+
+    host: str | None = None
+    """None where it is unknown, and a link to any site passes."""
+    setting: str = ""
+    """The one that names the host."""
+    root: str = ""
+    """The path before the owner's name, such as `/git`."""
+    pulls: str = "pull"
+    """What comes before a pull request's number."""
+
+
 @dataclass(frozen=True)
 class Remote:
     url: str
@@ -18,6 +32,10 @@ class Remote:
     token: str | None = field(default=None, repr=False)
     retry_seconds: float = 1
     """The pause after a first failure that may pass."""
+    username: str = "git"
+    """What git sends with the token."""
+    push_denied: str = ""
+    """What to tell the operator when the token may not push."""
 
     @property
     def is_local(self) -> bool:

@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo
 
-from cloud_agents.forge.records import PullRequest
+from cloud_agents.forge.records import PullRequest, Site
+
+LinkKind = Literal["issues", "pull"]
 
 _NAME = r"[A-Za-z0-9][\w-]{0,99}/(?!\.{1,2}(?![\w.-]))[\w.-]{1,100}"
 _SITE = r"(?:https?|ssh)://[^/\s]+/|git@[\w.-]+:|(?:www\.)?github\.com/"
 _REPOSITORY = re.compile(rf"({_SITE})?({_NAME})/?", re.ASCII)
-_LINK = re.compile(rf"(https?://[\w.:-]+/)({_NAME})/(issues|pull)/(\d{{1,10}})\b", re.ASCII)
+_LINK = re.compile(rf"(https?://[\w.:-]+/)({_NAME})/([a-z_]+)/(\d{{1,10}})\b", re.ASCII)
 _SHORT = re.compile(rf"({_NAME})#(\d{{1,10}})", re.ASCII)
 _CLOSES = re.compile(
     r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +(\S{0,300}?)(?:#|/issues/)(\d{1,9})\b"
@@ -19,17 +21,24 @@ _CLOSES = re.compile(
 _BRANCH_ISSUE = re.compile(r"fix[/-]issue-(\d{1,9})")
 
 
-def _is_on(site: str, host: str | None) -> bool:
-    """The same name on another site is another repository. With no `host`, any site passes."""
-    named = re.split("[:/]", re.split("//|@", site)[-1])[0].lower()
-    return not host or named in (host, f"www.{host}", f"ssh.{host}")
+def _is_on(start: str, site: Site) -> bool:
+    """The same name on another site is another repository."""
+    named = re.split("[:/]", re.split("//|@", start)[-1])[0].lower()
+    return not site.host or named in (site.host, f"www.{site.host}", f"ssh.{site.host}")
+
+
+def _without_root(text: str, site: Site) -> str:
+    return re.sub(rf"(://[\w.:-]+){re.escape(site.root)}/", r"\1/", text) if site.root else text
 
 
 def _repo_name(value: object, info: ValidationInfo) -> str:
-    """The validation's context, if it has one, is the host that a URL must be on."""
-    if isinstance(value, str) and (match := _REPOSITORY.fullmatch(value.strip())):
-        if match[1] and not _is_on(match[1], info.context):
-            raise ValueError(f"is not on {info.context}, where this agent works (GITHUB_API_URL)")
+    """The validation's context, if it has one, is the `Site` that a URL must be on."""
+    site = info.context or Site()
+    if isinstance(value, str) and (
+        match := _REPOSITORY.fullmatch(_without_root(value.strip(), site))
+    ):
+        if match[1] and not _is_on(match[1], site):
+            raise ValueError(f"is not on {site.host}, where this agent works ({site.setting})")
         name = match[2].removesuffix(".git")
         if re.fullmatch(_NAME, name, re.ASCII):
             return name
@@ -60,21 +69,19 @@ class Reference:
         return f"{self.repo_name}#{self.number}"
 
 
-def parse_reference(
-    text: str, kind: Literal["issues", "pull"], host: str | None
-) -> Reference | None:
+def parse_reference(text: str, kind: LinkKind, site: Site) -> Reference | None:
     """Read `owner/repo#42`, or the URL of an issue or pull request."""
     if match := _SHORT.fullmatch(text.strip()):
         return Reference(match[1], int(match[2]))
-    return find_link(text, kind, host)
+    return find_link(text, kind, site)
 
 
-def find_link(text: str, kind: Literal["issues", "pull"], host: str | None) -> Reference | None:
-    """The issue or pull request on `host` that the text links to, if it links to exactly one."""
+def find_link(text: str, kind: LinkKind, site: Site) -> Reference | None:
+    """The issue or pull request on `site` that the text links to, if it links to exactly one."""
     links = {
         Reference(name, int(number))
-        for site, name, what, number in _LINK.findall(text)
-        if what == kind and _is_on(site, host)
+        for start, name, what, number in _LINK.findall(_without_root(text, site))
+        if what == (site.pulls if kind == "pull" else kind) and _is_on(start, site)
     }
     return links.pop() if len(links) == 1 else None
 

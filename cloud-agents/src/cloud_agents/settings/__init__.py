@@ -17,7 +17,7 @@ from cloud_agents.settings.groups import (
     TaskSettings,
 )
 
-_CREDENTIAL_HELPER = '!f() { echo username=x-access-token; echo "password=$GITHUB_TOKEN"; }; f'
+_CREDENTIAL_HELPER = '!f() {{ echo username=x-access-token; echo "password=${}"; }}; f'
 _EMPTY_MEANS_OFF = ("reviewer_datastore_id",)
 
 
@@ -37,15 +37,15 @@ class Settings(
 
     @property
     def shell_token_env(self) -> dict[str, str]:
-        """The token, with git set to use it for GitHub alone."""
-        if not (self.shell_github_token and self.github_token):
+        """The token, with git set to use it for the forge alone."""
+        if not (self.shell_github_token and self.forge_token):
             return {}
-        site = self.github_api_url.removesuffix("/api/v3").replace("://api.", "://")
+        name, site, token = self.forge_token
         return {
-            "GITHUB_TOKEN": self.github_token.get_secret_value(),
+            name: token.get_secret_value(),
             "GIT_CONFIG_COUNT": "1",
             "GIT_CONFIG_KEY_0": f"credential.{site}.helper",
-            "GIT_CONFIG_VALUE_0": _CREDENTIAL_HELPER,
+            "GIT_CONFIG_VALUE_0": _CREDENTIAL_HELPER.format(name),
         }
 
     @property

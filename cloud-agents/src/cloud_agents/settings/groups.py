@@ -151,10 +151,6 @@ class ModelSettings(Group):
     """The service's name in traces. Unset: `cloud-agents`."""
 
 
-_CLOUD_API = re.compile(r"https://api\.(github\.com|[\w-]+\.ghe\.com)")
-_SERVER_API = re.compile(r"https://([\w.-]+)(?::\d+)?/api/v3")
-
-
 class ForgeSettings(Group):
     """GitHub, Gitea and the local forge"""
 
@@ -184,11 +180,12 @@ class ForgeSettings(Group):
     """`owner/name=PATH` pairs, comma-separated: work on these git repositories, not on GitHub."""
 
     @property
-    def github_host(self) -> str | None:
-        """Where links to this GitHub lead. Unknown for an address that may be a proxy's."""
-        url = self.github_api_url.lower()
-        known = _CLOUD_API.fullmatch(url) or _SERVER_API.fullmatch(url)
-        return known[1] if known else None
+    def forge_token(self) -> tuple[str, str, SecretStr] | None:
+        """Its setting's name, the site that git may send it to, and its value."""
+        if self.gitea_url and self.gitea_token:
+            return "GITEA_TOKEN", self.gitea_url, self.gitea_token
+        site = self.github_api_url.removesuffix("/api/v3").replace("://api.", "://")
+        return ("GITHUB_TOKEN", site, self.github_token) if self.github_token else None
 
     @field_validator("github_token", "gitea_token")
     @classmethod
@@ -269,7 +266,7 @@ class CoderSettings(Group):
     max_attempts: PositiveInt = 8
     """The attempts that a caller may ask for. Each adds a task's calls and tokens to its budget."""
     allow_workflow_changes: bool = False
-    """Let the Coder change `.github/workflows/`. The token then needs Workflows: write."""
+    """Let the Coder change the forge's CI workflows. On GitHub that needs Workflows: write."""
     text_mode_code_chars: int = Field(default=4000, ge=500)
     """With `MODEL_TOOLS=false`: characters of code in a prompt. Raise it for a larger model."""
 
@@ -305,7 +302,7 @@ class SandboxSettings(Group):
     sandbox_readable: CommaSeparated = ()
     """More paths that commands may read, comma-separated. A folder's `bin` is added to `PATH`."""
     shell_github_token: bool = False
-    """Put `GITHUB_TOKEN` in the shell, for private dependencies."""
+    """Put `GITHUB_TOKEN`, or on Gitea `GITEA_TOKEN`, in the shell, for private dependencies."""
     command_timeout_seconds: Seconds = 300
     """The longest that one of the model's commands may run."""
     setup_timeout_seconds: Seconds = 600
@@ -347,7 +344,7 @@ class MergeSettings(Group):
     """Merging"""
 
     merge_wait_seconds: NonNegativeFloat = 240
-    """How long a merge waits for checks, for GitHub to look for conflicts, and for its queue."""
+    """How long a merge waits for checks, for the forge to look for conflicts, and for its queue."""
     merge_checks_grace_seconds: NonNegativeFloat = 10
     """How long after a push, or after the last pending check, another check has to register."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any
 
 from cloud_agents.agents.coder.merge import check, merge
 from cloud_agents.agents.coder.schemas import (
@@ -17,7 +17,8 @@ from cloud_agents.agents.coder.schemas import (
 )
 from cloud_agents.conventions.datastore import DataStore
 from cloud_agents.forge.protocol import Forge, ForgeError
-from cloud_agents.forge.references import find_link
+from cloud_agents.forge.records import Site
+from cloud_agents.forge.references import LinkKind, find_link
 from cloud_agents.lazy import preload
 from cloud_agents.llm.model import Model
 from cloud_agents.sandbox.sandbox import Sandbox
@@ -33,7 +34,6 @@ def build_coder(
     *,
     settings: CoderSettings,
     merge_settings: MergeSettings,
-    github_host: str | None,
 ) -> Agent:
     async def run_fix_or_revise(
         request: FixRequest | ReviseRequest, context: TaskContext
@@ -64,7 +64,7 @@ def build_coder(
         uses_model=True,
         resource=attrgetter("repo_name"),
         lock=_issue_lock,
-        from_prose=_from_link("issues", "issue_number", github_host),
+        from_prose=_from_link("issues", "issue_number", forge.site),
     )
     merge_skill = Skill(
         id="coder-merge-pr",
@@ -104,7 +104,7 @@ def build_coder(
         uses_model=True,
         resource=attrgetter("repo_name"),
         lock=partial(_pull_lock, forge),
-        from_prose=_from_link("pull", "pr_number", github_host),
+        from_prose=_from_link("pull", "pr_number", forge.site),
     )
     check_skill = Skill(
         id="coder-check-pr",
@@ -127,7 +127,7 @@ def build_coder(
         skills=(fix_skill, merge_skill, revise_skill, check_skill),
         concurrency=2,
         facts={"sandbox": sandbox.kind},
-        validation_context=github_host,
+        validation_context=forge.site,
     )
 
 
@@ -149,11 +149,9 @@ def _lock(repo_name: str, branch: str) -> str:
     return f"{repo_name.lower()}:{branch}"
 
 
-def _from_link(
-    kind: Literal["issues", "pull"], field: str, host: str | None
-) -> Callable[[str], dict[str, Any] | None]:
+def _from_link(kind: LinkKind, field: str, site: Site) -> Callable[[str], dict[str, Any] | None]:
     def read(prose: str) -> dict[str, Any] | None:
-        link = find_link(prose, kind, host)
+        link = find_link(prose, kind, site)
         return {"repo_name": link.repo_name, field: link.number} if link else None
 
     return read

@@ -145,7 +145,7 @@ async def upload_lfs(clone: Clone, remote: Remote, tree: str) -> None:
     await clone.lfs.upload(remote, (entry.blob for entry in files.values() if entry.in_lfs))
 
 
-async def push(clone: Clone, remote: Remote, branch: Branch, commit: str, repo_name: str) -> None:
+async def push(clone: Clone, remote: Remote, branch: Branch, commit: str) -> None:
     """Never forced, so nobody's commit can be lost."""
     ref = _ref(branch.name)
     try:
@@ -157,12 +157,12 @@ async def push(clone: Clone, remote: Remote, branch: Branch, commit: str, repo_n
                 now = await clone.git.text("ls-remote", "--", remote.url, ref, remote=remote)
                 if commit not in now:
                     moved = now.partition("\t")[0] != (branch.tip or "")
-                    raise _why_not_pushed(error, branch.name, repo_name, moved) from error
+                    raise _why_not_pushed(error, branch.name, remote, moved) from error
     except TimeoutError:
         raise AgentError(f"pushing {branch.name} took over {_PUSH_SECONDS} s: try again") from None
 
 
-def _why_not_pushed(error: GitError, name: str, repo_name: str, moved: bool) -> AgentError:
+def _why_not_pushed(error: GitError, name: str, remote: Remote, moved: bool) -> AgentError:
     if moved:
         return AgentError(
             f"someone pushed to {name} while this task worked, so it pushed nothing: send a new "
@@ -170,8 +170,8 @@ def _why_not_pushed(error: GitError, name: str, repo_name: str, moved: bool) -> 
         )
     if "branch is currently checked out" in str(error):
         return AgentError(f"{name} is checked out: switch to another branch, and try again")
-    if any(denial in str(error) for denial in _DENIALS):
-        return AgentError(f"GITHUB_TOKEN cannot push to {repo_name}: it needs Contents: write")
+    if remote.push_denied and any(denial in str(error) for denial in _DENIALS):
+        return AgentError(remote.push_denied)
     return AgentError(str(error))
 
 

@@ -149,7 +149,7 @@ def waiting_for(
     if pending := [check.name for check in checks if check.state == "pending"]:
         return f"pending checks: {named(pending, _MAX_NAMES)}"
     if pull.mergeable is None or pull.merge_state == "unknown":
-        return "GitHub to look for conflicts"
+        return "the forge to look for conflicts"
     missing = sorted(rules.required_checks - {check.name for check in checks})
     # Of checks that the token cannot read, only GitHub's summary tells.
     if missing and sees_all_checks:

@@ -29,7 +29,7 @@ _SYMLINK_HOPS = 8
 _TEMPLATE_CHARS = 4000
 _TEMPLATES = [
     f"{folder}{name}{suffix}"
-    for folder in (".github/", "", "docs/")
+    for folder in (".github/", ".gitea/", "", "docs/")
     for name in ("pull_request_template", "PULL_REQUEST_TEMPLATE")
     for suffix in (".md", ".txt", "")
 ]

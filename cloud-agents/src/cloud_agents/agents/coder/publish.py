@@ -107,7 +107,7 @@ async def publish(
         if signed:
             await repository.advance_branch(branch.name, commit, is_new=branch.tip is None)
         else:
-            await push(task.clone, remote, branch, commit, repository.name)
+            await push(task.clone, remote, branch, commit)
     if existing and request.threads and commit == branch.tip and not read_evidence(existing.body):
         pull = existing  # answering a question leaves a person's pull request as it is
     else:

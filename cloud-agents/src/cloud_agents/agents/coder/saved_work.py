@@ -166,12 +166,11 @@ async def as_patch(task: PreparedTask, tree: str) -> bytes | None:
     """Without what may not be pushed: any workflow, or else all of the change."""
     clone = task.clone
     old = await clone.files(task.start)
-    if paths := forbidden_workflows(
-        changed_paths(old, await clone.files(tree)), task.services.settings
-    ):
+    folders, settings = task.repository.workflow_folders, task.services.settings
+    if paths := forbidden_workflows(changed_paths(old, await clone.files(tree)), folders, settings):
         tree = await clone.graft(tree, task.start, paths)
     new = await clone.files(tree)
-    if await policy_violation(task.clone, old, new, task.services.settings):
+    if await policy_violation(clone, old, new, folders, settings):
         return None
     return await task.clone.patch(task.start, tree)
 

@@ -159,7 +159,8 @@ class Submissions:
         except Uncommittable as error:
             raise _refused(str(error), last=self._count_try(str(error)) or last) from error
         old, new = await clone.files(task.start), await clone.files(tree)
-        violation = await policy_violation(clone, old, new, task.services.settings)
+        folders = task.repository.workflow_folders
+        violation = await policy_violation(clone, old, new, folders, task.services.settings)
         if unresolved := await with_markers(task, tree):
             violation = f"conflict markers remain in {named(unresolved)}"
         if violation:

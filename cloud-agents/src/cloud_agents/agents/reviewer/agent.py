@@ -8,6 +8,7 @@ from uuid import uuid4
 from cloud_agents.agents.reviewer.schemas import ReviewRequest, ReviewResult
 from cloud_agents.conventions.datastore import DataStore
 from cloud_agents.forge.protocol import Forge
+from cloud_agents.forge.records import Site
 from cloud_agents.forge.references import find_link
 from cloud_agents.lazy import preload
 from cloud_agents.llm.model import Model
@@ -22,8 +23,6 @@ def build_reviewer(
     model: Model,
     store: DataStore | None,
     open_sandbox: Callable[[], Sandbox],
-    *,
-    github_host: str | None,
 ) -> Agent:
     async def run(request: ReviewRequest, context: TaskContext) -> ReviewResult:
         await model.check()
@@ -50,7 +49,7 @@ def build_reviewer(
         uses_model=True,
         resource=lambda request: request.repo_name,
         lock=_lock,
-        from_prose=partial(_from_link, host=github_host),
+        from_prose=partial(_from_link, site=forge.site),
     )
     return Agent(
         id="reviewer",
@@ -58,7 +57,7 @@ def build_reviewer(
         description="Judges a pull request against numbered conventions, with checked findings.",
         skills=(skill,),
         concurrency=16,
-        validation_context=github_host,
+        validation_context=forge.site,
     )
 
 
@@ -69,6 +68,6 @@ async def _lock(request: ReviewRequest) -> str:
     return f"review:{uuid4()}"
 
 
-def _from_link(text: str, host: str | None) -> dict[str, Any] | None:
-    link = find_link(text, "pull", host)
+def _from_link(text: str, site: Site) -> dict[str, Any] | None:
+    link = find_link(text, "pull", site)
     return {"repo_name": link.repo_name, "pr_number": link.number} if link else None

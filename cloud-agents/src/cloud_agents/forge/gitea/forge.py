@@ -3,12 +3,13 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from cloud_agents.forge.gitea.api import GiteaApi, GiteaServer, RequestRejected
-from cloud_agents.forge.gitea.repository import GiteaRepository
+from cloud_agents.forge.gitea.repository import GiteaRepository, push_denied
 from cloud_agents.forge.gitea.writers import Writers
 from cloud_agents.forge.protocol import ForgeError, Repository, require_allowed
-from cloud_agents.forge.records import RepoPermissions
+from cloud_agents.forge.records import RepoPermissions, Site
 from cloud_agents.settings.groups import ForgeSettings
 from cloud_agents.text import named
 
@@ -17,6 +18,8 @@ class GiteaForge:
     def __init__(self, settings: ForgeSettings) -> None:
         self._server = GiteaServer(settings)
         self._allowed = settings.allowed_repos
+        url = urlsplit(self._server.url)
+        self.site = Site(host=url.hostname, setting="GITEA_URL", root=url.path, pulls="pulls")
 
     @asynccontextmanager
     async def open(self, repo_name: str) -> AsyncIterator[Repository]:
@@ -37,10 +40,7 @@ class GiteaForge:
             )
         problem = None
         if not can_push:
-            problem = (
-                f"To push to {repo_name}, {account} needs write access, and GITEA_TOKEN the scope "
-                "write:repository"
-            )
+            problem = push_denied(repo_name)
         elif hidden:
             problem = (
                 f"{account} cannot tell the writers of {repo_name} from the members of "

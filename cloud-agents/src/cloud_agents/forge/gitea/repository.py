@@ -34,7 +34,15 @@ from cloud_agents.forge.records import (
 )
 
 
+def push_denied(repo_name: str) -> str:
+    return (
+        f"GITEA_TOKEN cannot push to {repo_name}: it needs the scope write:repository, and its "
+        "account needs write access"
+    )
+
+
 class GiteaRepository:
+    workflow_folders = (".gitea/workflows/", ".github/workflows/")
     sees_all_checks = True
     denied_check_permissions = ()
 
@@ -45,7 +53,9 @@ class GiteaRepository:
         self._metadata = metadata
         # Not `clone_url`: the token goes only to GITEA_URL, which may be an inner address.
         url, branch = f"{server.url}/{self.name}.git", metadata["default_branch"]
-        self._remote = Remote(url, branch, server.token, server.retries.seconds)
+        self._remote = Remote(
+            url, branch, server.token, server.retries.seconds, push_denied=push_denied(self.name)
+        )
         self._writers = Writers(api)
         self._issues = Issues(api, self._writers)
         self._pulls = Pulls(api, self._remote)

@@ -101,6 +101,8 @@ class GitHubClient:
 
 
 class GitHubRepository:
+    workflow_folders = (".github/workflows/",)
+
     def __init__(self, api: GitHubApi, metadata: Any, trusted_accounts: Sequence[str]) -> None:
         self.name: str = metadata["full_name"]
         self._api = api
@@ -116,7 +118,8 @@ class GitHubRepository:
     async def remote(self) -> Remote:
         token = await self._api.credentials.token()
         url, branch = self._metadata["clone_url"], self._metadata["default_branch"]
-        return Remote(url, branch, token, self._api.retry_seconds)
+        denied = f"GITHUB_TOKEN cannot push to {self.name}: it needs Contents: write"
+        return Remote(url, branch, token, self._api.retry_seconds, "x-access-token", denied)
 
     async def access(self, account: str | None) -> RepoPermissions:
         remote = await self.remote()

@@ -140,7 +140,7 @@ async def accepts_push(remote: Remote) -> bool:
     def ask(token: str) -> bool:
         with requests.get(
             f"{remote.url}/info/refs?service=git-receive-pack",
-            auth=("x-access-token", token),
+            auth=(remote.username, token),
             allow_redirects=False,
             stream=True,
             timeout=TIMEOUT_SECONDS,

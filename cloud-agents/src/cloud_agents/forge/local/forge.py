@@ -27,6 +27,7 @@ from cloud_agents.forge.records import (
     RepoPermissions,
     Review,
     ReviewThread,
+    Site,
     Snapshot,
     TreeEntry,
 )
@@ -38,7 +39,11 @@ _CONTEXT_LINES = 3
 
 
 class LocalForge:
-    def __init__(self, settings: ForgeSettings, *, non_default_prefixes: tuple[str, ...]) -> None:
+    def __init__(
+        self, settings: ForgeSettings, *, site: Site, non_default_prefixes: tuple[str, ...]
+    ) -> None:
+        """It has no pages, so `site` is the one whose links callers may use for its names."""
+        self.site = site
         self._allowed = settings.allowed_repos
         pairs = (pair.partition("=") for pair in settings.local_repos)
         self._repositories = {
@@ -71,6 +76,7 @@ class LocalForge:
 class LocalRepository:
     """Whoever can write the repository's refs has write access, so every post is trusted."""
 
+    workflow_folders = (".github/workflows/", ".gitea/workflows/")  # it may be pushed to either
     sees_all_checks = True
     denied_check_permissions = ()
 

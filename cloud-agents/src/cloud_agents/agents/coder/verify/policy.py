@@ -1,6 +1,7 @@
 """What may never be pushed, whatever the tests show."""
 
 import asyncio
+from collections.abc import Sequence
 
 from cloud_agents.checkout.changes import MAX_BYTES, FileChange, changed_paths, read_changes
 from cloud_agents.checkout.clone import Clone, Files
@@ -11,15 +12,13 @@ from cloud_agents.text import named
 
 MAX_FILES = 500
 
-_WORKFLOWS = ".github/workflows/"
-
 
 class ChangeRefused(AgentError):
     """The model insists on a change that may not be pushed."""
 
 
 async def policy_violation(
-    clone: Clone, old: Files, new: Files, settings: CoderSettings
+    clone: Clone, old: Files, new: Files, workflow_folders: Sequence[str], settings: CoderSettings
 ) -> str | None:
     """Why the model's change may not be pushed, whatever the tests show."""
     paths = changed_paths(old, new)
@@ -29,7 +28,7 @@ async def policy_violation(
     if sum(sizes.values()) > MAX_BYTES:
         largest = sorted(paths, key=lambda path: -sizes[path])
         return f"its files hold more than {MAX_BYTES // 2**20} MiB: {named(largest, 3)}"
-    if workflows := forbidden_workflows(paths, settings):
+    if workflows := forbidden_workflows(paths, workflow_folders, settings):
         return f"it changes {named(workflows)}, and ALLOW_WORKFLOW_CHANGES is not set"
     changes, redactor = await read_changes(clone, old, new), settings.redactor
     leaks = await asyncio.to_thread(lambda: [c.path for c in changes if _adds_secret(c, redactor)])
@@ -38,15 +37,17 @@ async def policy_violation(
     return None
 
 
-def forbidden_workflows(paths: list[str], settings: CoderSettings) -> list[str]:
-    return [
-        p for p in paths if _affects_workflows(p.lower()) and not settings.allow_workflow_changes
-    ]
+def forbidden_workflows(
+    paths: list[str], folders: Sequence[str], settings: CoderSettings
+) -> list[str]:
+    if settings.allow_workflow_changes:
+        return []
+    return [path for path in paths if any(_affects(path.lower(), folder) for folder in folders)]
 
 
-def _affects_workflows(path: str) -> bool:
-    """A symbolic link in place of `.github` would replace the workflows too."""
-    return path.startswith(_WORKFLOWS) or _WORKFLOWS.startswith(f"{path}/")
+def _affects(path: str, folder: str) -> bool:
+    """A symbolic link in place of a folder above it would replace it too."""
+    return path.startswith(folder) or folder.startswith(f"{path}/")
 
 
 def _adds_secret(change: FileChange, redactor: Redactor) -> bool:
