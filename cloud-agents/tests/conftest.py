@@ -7,6 +7,7 @@ import runpy
 import signal
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck
@@ -100,6 +101,26 @@ def github(tmp_path_factory, monkeypatch):
         for name, value in stand_in.env.items():
             monkeypatch.setenv(name, value)
         yield stand_in
+
+
+@pytest.fixture(scope="session")
+def gitea_server():
+    from cloud_agents.demo.gitea import start_gitea
+
+    with start_gitea() as server:
+        users = {name: server.add_user(name) for name in ("ann", "bot", "eve")}
+        yield SimpleNamespace(server=server, **users)
+
+
+@pytest.fixture
+def gitea(gitea_server, monkeypatch):
+    """A real Gitea with three users and no repository. `Settings()` and children work as `bot`."""
+    server = gitea_server.server
+    for name, value in (server.env(gitea_server.bot) | {"GITEA_RETRY_SECONDS": "0.02"}).items():
+        monkeypatch.setenv(name, value)
+    yield gitea_server
+    for repo in server.admin.api("GET", "/repos/search", limit=50)["data"]:
+        server.admin.api("DELETE", f"/repos/{repo['full_name']}")
 
 
 @pytest.fixture

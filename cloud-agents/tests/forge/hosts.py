@@ -1,4 +1,4 @@
-"""One test interface for both forges, so that the same suite runs against each."""
+"""One test interface for every forge, so that the same suite runs against each."""
 
 from contextlib import asynccontextmanager
 
@@ -11,7 +11,12 @@ NAME = "acme/api"
 FILES = {"app.py": "one\ntwo\nthree\n", "docs/guide.md": "Guide\n"}
 
 
-class GitHubHost:
+class Host:
+    def git(self, *args):
+        return git(self.path, *args)
+
+
+class GitHubHost(Host):
     def __init__(self, github):
         self.repo = github.add_repo(NAME, FILES, default_branch="develop")
         self.path = self.repo.path
@@ -26,7 +31,27 @@ class GitHubHost:
         return self.repo.add_issue(title, body).number
 
 
-class LocalHost:
+class GiteaHost(Host):
+    def __init__(self, gitea):
+        self.gitea = gitea
+        self.repo = gitea.ann.add_repo(NAME, FILES, branch="develop")
+        self.repo.add_collaborator(gitea.bot)
+        self.path = gitea.server.git_dir(NAME)
+
+    def git(self, *args):
+        return git(self.path, "--git-dir=.", *args)
+
+    def settings(self, **overrides):
+        return Settings(**overrides)
+
+    def commit(self, branch, files):
+        return self.repo.commit(branch, files)
+
+    async def add_issue(self, title, body):
+        return self.repo.add_issue(title, body)
+
+
+class LocalHost(Host):
     def __init__(self, folder):
         self.path = make_repo(folder, FILES, branch="develop")
 

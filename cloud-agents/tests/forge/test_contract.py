@@ -8,16 +8,20 @@ from cloud_agents.factory import open_forge
 from cloud_agents.forge.git import Git
 from cloud_agents.forge.protocol import ForgeError, MergeRefused, NotFound
 from cloud_agents.forge.records import InlineComment
-from forge.hosts import FILES, NAME, GitHubHost, LocalHost, propose
-from repos import git
+from forge.hosts import FILES, NAME, GiteaHost, GitHubHost, LocalHost, propose
+from programs import needs
 
 BRANCH = "fix/issue-1"
 
 
-@pytest.fixture(params=["github", "local"])
+@pytest.fixture(
+    params=["github", "local", pytest.param("gitea", marks=[pytest.mark.slow, needs("gitea")])]
+)
 def host(request, tmp_path):
     if request.param == "github":
         return GitHubHost(request.getfixturevalue("github"))
+    if request.param == "gitea":
+        return GiteaHost(request.getfixturevalue("gitea"))
     return LocalHost(tmp_path / "my shop")
 
 
@@ -113,8 +117,8 @@ async def test_a_merge_is_one_commit_that_closes_the_issue_it_fixes(host, reposi
     await repository.merge(pull)
     await repository.merge(pull)
 
-    assert git(host.path, "log", "--format=%s %P", f"{base}..develop") == f"Fix it (#2) {base}"
-    assert git(host.path, "show", "develop:app.py", "develop:other.py") == "second\nmoved on"
+    assert host.git("log", "--format=%s %P", f"{base}..develop") == f"Fix it (#2) {base}"
+    assert host.git("show", "develop:app.py", "develop:other.py") == "second\nmoved on"
     assert (await repository.pull_request(pull.number)).state == "merged"
     assert not (await repository.issue(number)).open
     assert await repository.find_pull_request(BRANCH) is None
@@ -125,12 +129,12 @@ async def test_a_merge_is_refused_after_a_push_to_the_head_or_a_conflicting_base
     host, repository, pull, pushed_to
 ):
     host.commit(pushed_to, {"app.py": "one\nTWO\nthree\n"})
-    before = git(host.path, "rev-parse", "develop")
+    before = host.git("rev-parse", "develop")
 
     with pytest.raises(MergeRefused):
         await repository.merge(pull)
 
-    assert git(host.path, "rev-parse", "develop") == before
+    assert host.git("rev-parse", "develop") == before
     assert (await repository.pull_request(pull.number)).mergeable is (pushed_to == BRANCH)
 
 
@@ -175,7 +179,7 @@ async def test_a_listing_has_what_an_archive_hides(host, repository):
     sha = host.commit("develop", {".gitattributes": "* export-ignore\n"})
     listing = await repository.listing(sha)
     paths = [*FILES, ".gitattributes"]
-    assert listing.ids == {path: git(host.path, "rev-parse", f"{sha}:{path}") for path in paths}
+    assert listing.ids == {path: host.git("rev-parse", f"{sha}:{path}") for path in paths}
     assert listing.complete
 
 

@@ -13,6 +13,7 @@ import configparser
 import os
 import pwd
 import secrets
+import shlex
 import shutil
 import socket
 import stat
@@ -247,7 +248,7 @@ class _Program:
     def configure(self, *layers: Config) -> None:
         parser = configparser.ConfigParser(interpolation=None)
         parser.optionxform = str  # type: ignore[method-assign,assignment]
-        for layer in layers:
+        for layer in (*layers, {"git.config": {"core.hooksPath": str(self._write_hooks())}}):
             parser.read_dict(layer)
         with (self._folder / "app.ini").open("w") as file:
             file.write(f"RUN_USER = {self._account.pw_name}\n")
@@ -255,6 +256,18 @@ class _Program:
         if self._as_root:
             for path in (self._folder, self._folder / "app.ini"):
                 os.chown(path, self._account.pw_uid, self._account.pw_gid)
+
+    def _write_hooks(self) -> Path:
+        """Gitea's own start the whole program three times a push, even to do nothing."""
+        hooks = self._folder / "hooks"
+        hooks.mkdir()
+        hooks.chmod(0o755)
+        for name in ("pre-receive", "post-receive", "proc-receive"):
+            command = [str(self._binary), "hook", f"--config={self._folder}/app.ini", name]
+            script = f'#!/bin/sh\n[ "$GITEA_INTERNAL_PUSH" = true ] || exec {shlex.join(command)}\n'
+            (hooks / name).write_text(script)
+            (hooks / name).chmod(0o755)
+        return hooks
 
     def run(self, *args: str) -> None:
         with self.start(*args) as process:

@@ -52,7 +52,8 @@ async def merge_bases(api: GiteaApi, commits: list[Any], head: str) -> list[str]
 
 
 async def _contains(api: GiteaApi, tip: str, commit: str) -> bool:
-    return not await api.get("commits", **BRIEF | {"sha": commit, "not": tip, "limit": 1})
+    query = BRIEF | {"sha": commit, "not": tip}
+    return not await api.get("commits", limit=1, **query)
 
 
 async def listing(api: GiteaApi, sha: str) -> Listing:

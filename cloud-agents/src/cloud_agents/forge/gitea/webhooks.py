@@ -1,18 +1,19 @@
 """Gitea's webhook: creating it, and reading its deliveries."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from cloud_agents.forge.gitea.api import GiteaApi, RequestRejected
 from cloud_agents.forge.protocol import ForgeError
+from cloud_agents.forge.references import Number, RepoName, Sha
 from cloud_agents.forge.tracker import STATUS_PREFIX, Hint
 
 # The first two bring their labels, assignments, comments, pushes and reviews with them.
 _EVENTS = ["issues", "pull_request", "status", "push"]
-_REPO_NAME = re.compile(r"\w[\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
-_SHA = re.compile(r"[0-9a-f]{40,64}")
+_FIELDS = TypeAdapter(tuple[RepoName, tuple[Number, ...], Sha | None])
 
 
 async def install_hook(api: GiteaApi, url: str, secret: str) -> None:
@@ -42,27 +43,22 @@ async def install_hook(api: GiteaApi, url: str, secret: str) -> None:
 
 def read_delivery(headers: Mapping[str, str], body: bytes) -> Hint | None:
     try:
-        return _hint(headers.get("x-gitea-event", ""), json.loads(body))
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        payload = json.loads(body)
+        if (subject := _subject(headers.get("x-gitea-event", ""), payload)) is None:
+            return None
+        fields = (payload["repository"]["full_name"], *subject)
+        name, numbers, commit = _FIELDS.validate_python(fields)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
+    return Hint(name, numbers, commit or "")
 
 
-def _hint(event: str, payload: Any) -> Hint | None:
-    repository = payload["repository"]
-    if not _REPO_NAME.fullmatch(name := repository["full_name"]):
-        return None
+def _subject(event: str, payload: Any) -> tuple[list[object], object] | None:
+    """The numbers and the commit. A check is of interest once it has ended."""
+    if event.startswith(("issue", "pull_request")):
+        return [(payload.get("issue") or payload["pull_request"])["number"]], None
     if event == "status":
         is_ours = payload["context"].startswith(STATUS_PREFIX)
-        return (
-            Hint(name, commit=payload["sha"])
-            if _SHA.fullmatch(payload["sha"]) and not is_ours
-            else None
-        )
-    if event == "push":  # it may have made a conflict
-        return (
-            Hint(name) if payload["ref"] == f"refs/heads/{repository['default_branch']}" else None
-        )
-    if event.startswith(("issue", "pull_request")):
-        number = (payload.get("issue") or payload["pull_request"])["number"]
-        return Hint(name, (number,)) if type(number) is int and 0 < number < 2**31 else None
-    return None
+        return None if is_ours or payload["state"] == "pending" else ([], payload["sha"])
+    default = f"refs/heads/{payload['repository']['default_branch']}"
+    return ([], None) if event == "push" and payload["ref"] == default else None
