@@ -133,5 +133,5 @@ async def test_git_is_given_the_token_for_the_forge_alone_and_no_form_of_it_is_s
         assert "password=" not in (await testbed.shell(ask("other.example.invalid"))).output
         for form in (quote(token, safe=""), base64.b64encode(token.encode()).decode()):
             assert (await testbed.shell(f"echo {form}")).output == "[REDACTED]\n"
-        header = await testbed.shell("printf x-access-token:$GITHUB_TOKEN | base64")
+        header = await testbed.shell(f"printf x-access-token:${name.upper()} | base64")
         assert "[REDACTED]" in header.output
