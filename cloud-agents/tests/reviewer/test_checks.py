@@ -65,3 +65,34 @@ async def test_a_value_that_the_base_has_does_not_block_and_a_doubtful_one_goes_
     assert done.verdict == "approved"
     assert "- tests/test_a.py, line 1:" in model.requests[0].prompt
     assert "h0rseb4ttery" not in model.requests[0].text
+
+
+async def test_keys_that_start_alike_are_not_taken_for_one(model, change):
+    def key(row):
+        rows = ["-----BEGIN OPENSSH " + "PRIVATE KEY-----", NOISE, row, row[::-1], "-----END\n"]
+        return "\n".join(rows)
+
+    model.respond(proposing())
+    old, new = key(NOISE.swapcase()), key(NOISE[20:] + NOISE[:20])
+    done = await review(change({"tests/id": old}, {"copy": old, "id": new}))
+    assert done.places == [("id", 2)]
+
+
+async def test_a_credential_in_a_notebooks_cell_blocks_and_is_masked(model, change):
+    cell = {"cell_type": "code", "source": [f'password = "{WORD[:30]}"']}
+    model.respond(proposing())
+    done = await review(change({}, {"a.ipynb": json.dumps({"cells": [cell]}, indent=1)}))
+    assert WORD[:30] not in model.requests[0].text
+    assert done.verdict == "needs_changes"
+
+
+async def test_a_later_review_masks_a_credential_that_was_taken_out_or_is_in_a_reply(model, shop):
+    long = "".join(f"value_{n} = {n}\n" for n in range(400))
+    pull, other = shop.add_pull("x", {"a.py": f'KEY = "{AWS_KEY}"\n{long}'}), AWS_KEY[:-2] + "2Q"
+    model.respond(proposing())
+    await review(pull, post=True)
+    shop.commit("x", {"a.py": long})
+    shop.add_reply(pull, pull.review_comments[0], f"Is {other} better?", "contributor")
+    await review(pull, post=True)
+    sent = "".join(request.text for request in model.requests)
+    assert ("better?" in sent, AWS_KEY in sent, other in sent) == (True, False, False)

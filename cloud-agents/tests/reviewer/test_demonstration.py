@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from reviewer.reviewing import finding, is_refutation, proposal, review, ruling
+from reviewer.reviewing import AWS_KEY, finding, is_refutation, proposal, review, ruling
 from standins.model import answer
 
 RUN = """n=0; for f in tests/test_*.py; do n=$((n+1))
@@ -118,3 +118,32 @@ async def test_a_fix_that_only_satisfies_its_own_test_is_caught(github, model):
 
     assert (found["line"], found["test"]["failed"]) == (2, ["tests/test_new.py::test_four"])
     assert found["message"] == "It does not do all that its issue asks. Four items fail."
+
+
+@pytest.fixture
+async def shown(model, change):
+    """It has a posted finding that a test shows."""
+    pull = change(BASE | {"tests/test_old.py": f"KEY = '{AWS_KEY}'\n"}, FLOORED)
+    model.respond(writing(SHOWS, SUSPECT))
+    await review(pull, post=True)
+    model.respond(writing(""))
+    return pull
+
+
+async def test_the_test_that_is_given_as_an_example_is_masked(model, shown):
+    (asked,) = (each.text for each in model.requests if "KEY = " in each.text)
+    assert AWS_KEY not in asked
+
+
+async def test_a_finding_waits_for_its_test_while_that_cannot_be_run(github, shown):
+    github.repos["acme/shop"].commit("x", {"stats.py": MEAN.format("1 * sum(xs) / len(xs)")})
+    done = await review(shown, post=True, sandbox="none")
+    assert done.result.findings == ["stats.py:2: blocking: Shown by a test. Halves are lost."]
+    assert (await review(shown)).verdict == "approved"
+
+
+async def test_code_that_only_satisfies_the_findings_test_does_not_close_it(github, model, shown):
+    special = MEAN.format("1.5 if xs == [1, 2] else sum(xs) // len(xs)")
+    github.repos["acme/shop"].commit("x", {"stats.py": special})
+    model.respond(lambda r: proposal(*[SUSPECT] * ("has been fixed" in r.instruction)))
+    assert (await review(shown)).verdict == "needs_changes"

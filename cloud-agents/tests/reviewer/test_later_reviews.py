@@ -6,6 +6,9 @@ from base64 import urlsafe_b64encode
 import pytest
 
 from cloud_agents.agents.coder.schemas import MergeRequest
+from cloud_agents.agents.reviewer import posting
+from cloud_agents.agents.reviewer import review as reviewing
+from cloud_agents.errors import AgentError
 from cloud_agents.factory import build_agent
 from cloud_agents.forge.markers import comment_marker, verdict_marker
 from cloud_agents.settings import Settings
@@ -238,3 +241,91 @@ async def test_dismissals_are_remembered_until_removed_and_a_convention_is_offer
     await review(blocked, post=True)
     model.respond(proposing(finding()))
     assert (await review(same)).verdict == "needs_changes"
+
+
+PADDING = "".join(f"value_{n} = {n}\n" for n in range(100))
+COMMENTED = FLOAT_CART.replace("1.2", "1.2  # fine")
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "place"),
+    [
+        (FLOAT_CART, {"tax.py": None, "vendor/tax.py": FLOAT_CART}, ("vendor/tax.py", 5)),
+        (FLOAT_CART, {"tax.py": "", "till.py": PADDING + COMMENTED}, ("till.py", 105)),
+        (FLOAT_CART, {"tax.py": PADDING + COMMENTED}, ("tax.py", 105)),
+        (
+            FLOAT_CART + PADDING + FLOAT_CART,
+            {"tax.py": COMMENTED + PADDING + FLOAT_CART},
+            ("tax.py", 5),
+        ),
+    ],
+    ids=["renamed", "moved", "pushed down", "has a twin"],
+)
+async def test_a_finding_follows_its_code(github, model, change, first, then, place):
+    config = {".cloud-agents.toml": '[review]\nskip = ["vendor/"]\n'}
+    pull = change(config, {"tax.py": first, "note.md": "A note.\n"})
+    model.respond(proposing(finding(path="tax.py")))
+    await review(pull, post=True)
+    github.repos["acme/shop"].commit("x", then)
+
+    def judge_what_is_shown(request):
+        is_shown = f"\n{place[1]}  {FLOAT_LINE}" in request.prompt.partition("## Code")[2]
+        if is_refutation(request):
+            return ruling(not is_shown)
+        return proposal(*[finding(path=place[0], line=place[1])] * is_shown)
+
+    model.respond(judge_what_is_shown)
+    assert (await review(pull)).places == [place]
+
+
+async def test_a_finding_is_open_again_when_its_fix_is_reverted(model, shop, blocked):
+    shop.commit("tax", {"cart.py": FLOAT_CART.replace("* 1.2", "* 12 // 10")})
+    assert (await review(blocked, post=True)).verdict == "approved"
+    shop.commit("tax", {"cart.py": FLOAT_CART})
+    assert (await review(blocked, post=True)).places == [("cart.py", 5)]
+
+    shop.commit("tax", {"till.py": "round(total(items))\n"})
+    model.script(ruling(True))
+    assert (await review(blocked, post=True)).verdict == "approved"
+    shop.commit("tax", {"cart.py": FLOAT_CART + "# Refuted, so it stays closed.\n"})
+    assert (await review(blocked)).verdict == "approved"
+
+
+@pytest.mark.parametrize("is_dismissed", [False, True])
+async def test_a_finding_does_not_hide_another_defect_on_its_line(model, shop, taxed, is_dismissed):
+    model.respond(proposing(finding(rule="")))
+    await review(taxed, post=True)
+    if is_dismissed:
+        shop.add_reply(taxed, taxed.review_comments[0], "dismiss: we round later")
+    model.respond(proposing(finding(message="Exempt goods are taxed.", rule="")))
+    done = await review(taxed, fields={"full": True})
+    assert "cart.py:5: blocking: Exempt goods are taxed." in done.result.findings
+
+
+async def test_findings_that_the_marker_cannot_hold_need_a_person(monkeypatch, model, shop, taxed):
+    monkeypatch.setattr(posting, "_MARKER_CHARS", 400)
+    model.respond(proposing(finding(), finding(message="Exempt goods are taxed.")))
+    first = await review(taxed, post=True)
+    model.respond(proposing())
+    shop.add_comment(taxed, f"dismiss {first.detail['findings'][0]['id']}")
+    assert not await merges(taxed)
+    for _ in range(2):
+        assert (await review(taxed, post=True)).result.needs_person
+    shop.add_review(taxed, "approved")
+    assert (await review(taxed)).verdict == "approved"
+
+
+async def test_a_slow_review_does_not_bury_the_findings_of_a_later_one(monkeypatch, model, shop):
+    pull = shop.add_pull("tax", {"note.md": "A note.\n"})
+    model.respond(proposing(finding()))
+
+    async def overtaken(*arguments):
+        monkeypatch.setattr(reviewing, "post", posting.post)
+        shop.commit("tax", {"cart.py": FLOAT_CART})
+        await review(pull, post=True)
+        return await posting.post(*arguments)
+
+    monkeypatch.setattr(reviewing, "post", overtaken)
+    with pytest.raises(AgentError, match="meanwhile"):
+        await review(pull, post=True)
+    assert not await merges(pull)

@@ -73,6 +73,8 @@ class ReadRecord(BaseModel):
     """A digest of the rules, the configuration and the linked issues."""
     not_read: list[str] = []
     needs_person: bool = False
+    lost_findings: bool = False
+    """Blocking findings did not fit this review's marker or an earlier one, so none tracks them."""
 
 
 _FINDINGS, _RECORD = TypeAdapter(list[PostedFinding]), TypeAdapter(ReadRecord)
@@ -141,6 +143,13 @@ class ReviewHistory:
     def approver(self, commit: str) -> str | None:
         """A person with write access who has approved this commit."""
         return next((each.author for each in self._approvals() if each.commit == commit), None)
+
+    def has_lost_findings(self, head: str) -> bool:
+        """Until a maintainer approves, or dismisses the review."""
+        last = self.last
+        if not last or last.state == "dismissed" or not read_record(last).lost_findings:
+            return False
+        return not (self.approver(head) or self.approver(last.commit))
 
     def dismissals(self) -> dict[str, Dismissal]:
         """By the finding's id. An approval covers only the findings that were posted before it."""

@@ -74,7 +74,8 @@ def _reviewers_objections(history: ReviewHistory, pull: PullRequest) -> list[tup
         if not finding.dismissed
         if finding.severity == "blocking" or (finding.severity is None and is_current)
     ]
-    if read_record(last).needs_person or (is_current and not objections):
+    has_lost = history.has_lost_findings(pull.head_sha)
+    if read_record(last).needs_person or has_lost or (is_current and not objections):
         text = f"{verdict}, and someone with write access must approve it"
         objections.append((text, bool(history.approver(pull.head_sha))))
     return objections

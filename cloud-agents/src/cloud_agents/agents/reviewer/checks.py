@@ -3,10 +3,10 @@
 import asyncio
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from cloud_agents.agents.reviewer.change import PullRequestChange
 from cloud_agents.agents.reviewer.credentials import (
@@ -44,7 +44,9 @@ async def run_checks(change: PullRequestChange, mask: CredentialMask) -> CheckRe
     )
     results, base = CheckResults(), _BaseValues(change)
 
-    def report(file: FileDiff, line: DiffLine, message: str, kind: Harm, rule: str) -> None:
+    def report(
+        file: FileDiff, line: DiffLine, message: str, kind: Harm, rule: str, value: str = ""
+    ) -> None:
         quote = truncate(mask(line.text), _QUOTE_CHARS)
         finding = Finding(
             path=file.path,
@@ -58,7 +60,7 @@ async def run_checks(change: PullRequestChange, mask: CredentialMask) -> CheckRe
             code=((line.number, quote),),
             kind=kind,
             # Of the unmasked line, so that to dismiss one credential does not dismiss the next.
-            fixed_key=digest(f"{file.path} {line.text}", 12),
+            fixed_key=digest(f"{file.path} {line.text if value in line.text else value}", 12),
         )
         results.findings.append(finding)
 
@@ -76,7 +78,7 @@ async def run_checks(change: PullRequestChange, mask: CredentialMask) -> CheckRe
                 reported.add(line.number)
                 advice = "Revoke it, and read its replacement from configuration."
                 message = f"This adds a credential ({found.kind}). {advice}"
-                report(file, line, message, "security", _SECRETS_RULE)
+                report(file, line, message, "security", _SECRETS_RULE, found.value)
         for line in conflicts[:_MAX_PER_FILE]:
             message = "A merge conflict's marker was left in the file."
             report(file, line, message, "defect", _LEFTOVERS_RULE)
@@ -102,17 +104,34 @@ class _BaseValues:
 
 
 def _credentials(file: FileDiff, mask: CredentialMask) -> Iterator[tuple[DiffLine, Credential]]:
-    """Those on added lines. A private key that takes many lines is one."""
-    lines = list(file.lines())
+    """Those on added lines. In a notebook, JSON's escapes hide some that its digest shows."""
+    found = list(_added_credentials(file.path, list(file.lines()), mask))
+    yield from found
+    if file.digest is not None and file.path.endswith(".ipynb"):
+        cells = [line for hunk in file.shown for line in hunk]
+        known = {each.value for _, each in found}
+        in_cells = _added_credentials(file.path, cells, mask)
+        yield from (pair for pair in in_cells if pair[1].value not in known)
+
+
+def _added_credentials(
+    path: str, lines: Sequence[DiffLine], mask: CredentialMask
+) -> Iterator[tuple[DiffLine, Credential]]:
+    """A private key is one, known by its middle: all keys of a type can start and end alike."""
     starts = list(accumulate((len(line.text) + 1 for line in lines), initial=0))
-    found = list(credentials_in(file.path, "\n".join(line.text for line in lines)))
+    found = list(credentials_in(path, "\n".join(line.text for line in lines)))
     mask.learn(found)
-    by_line = [(bisect_right(starts, each.offset) - 1, each) for each in found]
-    in_keys = {index for index, each in by_line if each.kind == PRIVATE_KEY}
-    for index, each in sorted(set(by_line), key=lambda pair: (pair[0], not pair[1].is_sure)):
-        continues_key = {index, index - 1} <= in_keys and lines[index - 1].sign == "+"
-        if lines[index].sign == "+" and not continues_key:
-            yield lines[index], each
+    by_line = {(bisect_right(starts, each.offset) - 1, each) for each in found}
+    added = sorted(pair for pair in by_line if lines[pair[0]].sign == "+")
+    pieces = [pair for pair in added if pair[1].kind == PRIVATE_KEY]
+    rows = sorted({index for index, _ in pieces})
+    whole = [pair for pair in added if pair[1].kind != PRIVATE_KEY]
+    for _, run in groupby(enumerate(rows), lambda pair: pair[1] - pair[0]):
+        adjacent = {index for _, index in run}
+        key = [each for index, each in pieces if index in adjacent]
+        whole.append((min(adjacent), key[len(key) // 2]))
+    for index, each in sorted(whole, key=lambda pair: (pair[0], not pair[1].is_sure)):
+        yield lines[index], each
 
 
 def _conflicts(file: FileDiff) -> Iterator[DiffLine]:

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
+from cloud_agents.agents.reviewer.credentials import credentials_in
 from cloud_agents.agents.reviewer.findings import Finding, ProposedTest
 from cloud_agents.agents.reviewer.judge import Judge
 from cloud_agents.errors import AgentError
@@ -35,6 +36,7 @@ class Demonstrator:
     _testbed: "ReviewTestbed | None" = None
     _one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
     _tried: int = 0
+    _has_given_up: bool = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -56,14 +58,22 @@ class Demonstrator:
         return shown and replace(place, test=shown[0], message=shown[1] or place.message)
 
     async def passes(self, test: FailingTest) -> bool | None:
-        """At the head. None if it cannot be run any more."""
-        return await self._with_testbed(lambda testbed: testbed.passes(test))
+        """At the head. None if it no longer loads, or tests are off. A broken run is no pass."""
+
+        async def run(testbed: "ReviewTestbed") -> list[bool | None]:
+            return [await testbed.passes(test)]
+
+        if not self.open_testbed:
+            return None
+        return (await self._with_testbed(run) or [False])[0]
 
     async def _write_test(
         self, testbed: "ReviewTestbed", finding: Finding | None
     ) -> tuple[FailingTest, str] | None:
         subject = f"{finding.path}:{finding.line}" if finding else "the linked issue"
-        chat, message = await self.judge.test_writer(finding, await testbed.describe(finding))
+        suite = await testbed.describe(finding)
+        self.judge.mask.learn(credentials_in("", suite))
+        chat, message = await self.judge.test_writer(finding, suite)
         for _ in range(_TRIES):
             proposed = await chat.ask(message, ProposedTest)
             if not proposed.test_code.strip():
@@ -75,12 +85,13 @@ class Demonstrator:
                 return verdict.test, self.judge.clean(proposed.message)
             if verdict.is_final and not finding:
                 return None
+            self.judge.mask.learn(credentials_in("", verdict.output))
             message = self.judge.mask(f"{verdict.summary}\n{verdict.output}")
         return None
 
     async def _with_testbed(self, work: Callable[["ReviewTestbed"], Awaitable[T]]) -> T | None:
         async with self._one_at_a_time:
-            if not self.open_testbed:
+            if not self.open_testbed or self._has_given_up:
                 return None
             seconds = min((self.context.deadline - time.monotonic()) * _SHARE_OF_TIME, 86_400)
             try:
@@ -89,6 +100,5 @@ class Demonstrator:
                     return await work(self._testbed)
             except (AgentError, TimeoutError) as error:
                 self.warnings.append(f"A test could not be run: {str(error) or 'time ran out'}.")
-                if isinstance(error, TimeoutError) or not self._testbed:
-                    self.open_testbed = None
+                self._has_given_up = isinstance(error, TimeoutError) or not self._testbed
                 return None

@@ -1,19 +1,28 @@
 """Carries the last review's findings forward, until each is fixed, refuted or dismissed."""
 
+import asyncio
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import Literal
 
 from cloud_agents.agents.reviewer.demonstration import Demonstrator
-from cloud_agents.agents.reviewer.diff import DiffLine
-from cloud_agents.agents.reviewer.findings import Finding, harm_named
+from cloud_agents.agents.reviewer.diff import DiffLine, lines_of
+from cloud_agents.agents.reviewer.findings import Finding, harm_named, word_overlap
 from cloud_agents.agents.reviewer.judge import Judge
-from cloud_agents.agents.reviewer.locator import MaskedHead, without_whitespace
+from cloud_agents.agents.reviewer.locator import MaskedHead, SourceLines, without_whitespace
 from cloud_agents.agents.reviewer.schemas import DroppedFinding, Severity
 from cloud_agents.agents.reviewer.threads import maintainers_replies
 from cloud_agents.conventions.rules import digest
-from cloud_agents.forge.posted_findings import Dismissal, PostedFinding, ReviewHistory
-from cloud_agents.forge.protocol import ForgeError
+from cloud_agents.forge.markers import marked_verdict
+from cloud_agents.forge.posted_findings import (
+    Dismissal,
+    PostedFinding,
+    ReviewHistory,
+    posted_findings,
+)
+from cloud_agents.forge.protocol import ForgeError, Repository
 from cloud_agents.llm.model import ModelError
 from cloud_agents.text import truncate
 from cloud_agents.threads import gather
@@ -21,6 +30,9 @@ from cloud_agents.threads import gather
 _WHOLE_QUOTE_CHARS = 300
 """A longer quote may have been cut when it was stored."""
 _EXCERPT_MARGIN = 2
+_REWORDED = 0.2
+_SIMILAR = 0.75
+_MAX_COMPARED = 20_000
 
 
 @dataclass(frozen=True)
@@ -58,22 +70,33 @@ class EarlierFindings:
 
     def repeats(self, finding: Finding) -> str | None:
         """Why a finding of this review is no new one, if it is not."""
-        code = without_whitespace(finding.posted().quote)
+        new = finding.posted()
         for entry in self.dismissed:
-            if (entry.path, without_whitespace(entry.quote)) == (finding.path, code) and (
-                entry.kind in ("", finding.kind)
-            ):
+            same_code = without_whitespace(entry.quote) == without_whitespace(new.quote)
+            if entry.path == new.path and same_code and _is_same_fault(entry, new):
                 return "dismissed"
         for old in self.open:
-            same_fault = (old.rule, old.kind) == (finding.rule, finding.kind)
-            is_same = finding.duplicates(old) or (same_fault and finding.overlaps(old))
+            is_same = finding.duplicates(old) or (
+                finding.overlaps(old) and _is_same_fault(old.posted(), new)
+            )
             if is_same and (old.blocks or not finding.blocks):
                 return "still open from an earlier review"
         return None
 
 
+def _is_same_fault(old: PostedFinding, new: PostedFinding) -> bool:
+    """Of two findings on the same code. The model may have reworded the first."""
+    if old.kind not in ("", new.kind) or (old.severity, new.severity) == ("nit", "blocking"):
+        return False
+    first, second = (set(re.findall(r"`[^`]+`", each.message)) for each in (old, new))
+    if first and second and first.isdisjoint(second):
+        return False
+    return "" != old.rule == new.rule or word_overlap(old.message, new.message) >= _REWORDED
+
+
 @dataclass
 class Carrier:
+    repo: Repository
     head: MaskedHead
     history: ReviewHistory
     judge: Judge
@@ -81,11 +104,13 @@ class Carrier:
     has_changed: bool
     """The change is not the one that the findings were last judged on."""
     warnings: list[str]
+    _reviewed: dict[str, SourceLines] = field(default_factory=dict)
 
     async def carry(
         self, entries: Sequence[PostedFinding], checks: list[Finding]
     ) -> EarlierFindings:
         """`checks` are what code has found now. Those that are dismissed are left out."""
+        entries = [*entries, *await self._brought_back(entries)]
         earlier, dismissals = EarlierFindings(entries), self.history.dismissals()
         from_model = []
         for entry in (entry for entry in entries if not entry.dismissed):
@@ -113,26 +138,34 @@ class Carrier:
             return finding
         if not finding.blocks:
             return Closed(entry, "fixed")
-        if entry.test and self.has_changed:
-            passes = await self.demonstrator.passes(entry.test)
-            if passes:
-                return Closed(entry, "fixed", "its test passes now")
-            if passes is False or is_unchanged:
+        passes = None
+        if entry.test:
+            if is_unchanged and not self.has_changed:
                 return finding
-        elif entry.test:
-            return finding
+            passes = await self.demonstrator.passes(entry.test)
+            if passes is False or (passes is None and (is_unchanged or not self.has_changed)):
+                return finding
         try:
-            return await self._ask(entry, replace(finding, test=None), is_unchanged)
+            if passes:
+                return await self._confirm_fix(entry, replace(finding, test=None))
+            return await self._ask(entry, finding, is_unchanged)
         except ModelError as error:
             self.warnings.append(f"{finding.path}:{finding.line} stays open, unjudged: {error}")
             return finding
+
+    async def _confirm_fix(self, entry: PostedFinding, finding: Finding) -> Finding | Closed:
+        """The author has seen the test, and can make it pass for its inputs alone."""
+        remains, _ = await self.judge.check_fix(finding)
+        if remains is None:
+            return Closed(entry, "fixed", "its test passes now")
+        return replace(remains, fixed_key=entry.key, severity="blocking")
 
     async def _ask(self, entry: PostedFinding, finding: Finding, same: bool) -> Finding | Closed:
         if not same and self.has_changed:
             remains, reason = await self.judge.check_fix(finding)
             if remains is None:
                 return Closed(entry, "fixed", reason)
-            return replace(remains, fixed_key=entry.key, severity="blocking")
+            return replace(remains, fixed_key=entry.key, severity="blocking", test=entry.test)
         replies = maintainers_replies(self.history.thread_of(entry.key))
         if not (self.has_changed or replies):
             return finding
@@ -141,24 +174,89 @@ class Carrier:
             return upheld or finding
         return Closed(entry, "refuted", reason)
 
+    async def _brought_back(self, entries: Sequence[PostedFinding]) -> list[PostedFinding]:
+        """Closed findings whose code was gone at the last review, and is there again."""
+        posted = {
+            entry.key: entry
+            for review in filter(marked_verdict, self.history.reviews)
+            for entry in posted_findings(review)
+        }
+        ended = posted.keys() - {entry.key for entry in entries} - self.history.dismissals().keys()
+        back = []
+        for entry in (posted[key] for key in sorted(ended)):
+            if entry.severity != "blocking" or entry.checked or not entry.quote:
+                continue
+            finding, is_there = await self._find_again(entry)
+            file = self.head.change.files.get(finding.path)
+            if is_there and file and not file.read_before:
+                copies = await self._copies_at_last_review(entry, finding.path)
+                if copies is not None and bool(copies) == entry.removed:
+                    back.append(entry)
+        return back
+
+    async def _copies_at_last_review(self, entry: PostedFinding, path: str) -> int | None:
+        """How often the file held the finding's code. None if that cannot be told."""
+        if not (last := self.history.last):
+            return None
+        file = self.head.change.files.get(path)
+        if file and file.digest is not None:
+            return None
+        if path not in self._reviewed:
+            try:
+                content = await self.repo.read_file(last.commit, path)
+            except ForgeError:
+                return None
+            rows = enumerate(map(self.head.mask, lines_of(content or b"")), 1)
+            self._reviewed[path] = SourceLines([DiffLine(" ", *row) for row in rows])
+        return len(_copies(entry, self._reviewed[path]))
+
+    def _most_alike(self, entry: PostedFinding, path: str, exactly: bool) -> tuple[str, int] | None:
+        """The added line that the finding's code has likely become. Its own file comes first."""
+        files = [f for f in self.head.change.files.values() if not f.read_before]
+        files.sort(key=lambda file: file.path != path)
+        added = [(file.path, line) for file in files for line in file.lines("+")][:_MAX_COMPARED]
+        places: dict[str, tuple[str, int]] = {}
+        for where, line in added:
+            text = without_whitespace(line.text[:_WHOLE_QUOTE_CHARS])
+            places.setdefault(text, (where, line.number))
+        longest = max(entry.quote.splitlines(), key=lambda row: len(row.strip()))
+        wanted = without_whitespace(longest[:_WHOLE_QUOTE_CHARS])
+        if not exactly:
+            places.pop(wanted, None)
+        holding = sorted((text for text in places if wanted in text), key=len)
+        best = holding or get_close_matches(wanted, places, 1, _SIMILAR)
+        return places[best[0]] if best else None
+
     async def _find_again(self, entry: PostedFinding) -> tuple[Finding, bool]:
         """The finding where its code is now, and whether that code is as it was."""
         change = self.head.change
         moved = (f.path for f in change.files.values() if f.change.previous_path == entry.path)
-        path = next(moved, entry.path)
+        path, near = next(moved, entry.path), entry.line
         try:
             source = await self.head.source(path)
-            matches = list(filter(_is_whole(entry), source.find(entry.quote))) if source else []
+            matches = _copies(entry, source)
+            if entry.quote.strip() and not entry.removed:
+                has_twin = bool(matches) and all(each[0].number != near for each in matches)
+                if has_twin and len(matches) < (
+                    await self._copies_at_last_review(entry, path) or 0
+                ):
+                    matches = []  # what is left may be another use of the same code
+                if not matches and (
+                    alike := await asyncio.to_thread(self._most_alike, entry, path, not has_twin)
+                ):
+                    was_renamed, (path, near) = source is None, alike
+                    source = await self.head.source(path)
+                    matches = _copies(entry, source) if was_renamed else []
             is_unchanged = bool(matches) != entry.removed if entry.quote else path in change.files
         except ForgeError:
             source, matches, is_unchanged = None, [], True
         if entry.removed and path in change.files:  # a twin of the removed lines may remain
             removed = "".join(line.text for line in change.files[path].lines("-"))
             is_unchanged = without_whitespace(entry.quote) in without_whitespace(removed)
-        first = last = entry.line or 1
+        first = last = near or 1
         quote = entry.quote
         if matches and not entry.removed:
-            lines = min(matches, key=lambda match: abs(match[0].number - entry.line))
+            lines = min(matches, key=lambda match: abs(match[0].number - near))
             first, last = lines[0].number, lines[-1].number
             whole = "\n".join(line.text for line in lines)
             quote = (
@@ -180,6 +278,10 @@ class Carrier:
             fixed_key=entry.key,
         )
         return finding, is_unchanged
+
+
+def _copies(entry: PostedFinding, source: SourceLines | None) -> list[Sequence[DiffLine]]:
+    return list(filter(_is_whole(entry), source.find(entry.quote))) if source else []
 
 
 def _is_whole(entry: PostedFinding) -> Callable[[Sequence[DiffLine]], bool]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from cloud_agents.agents.reviewer.change import PullRequestChange
 from cloud_agents.agents.reviewer.commit_files import CommitFiles
+from cloud_agents.agents.reviewer.credentials import CredentialMask, credentials_in
 from cloud_agents.agents.reviewer.diff import (
     NEW_EDITS_ONLY,
     FileDiff,
@@ -22,7 +23,11 @@ _MAX_FETCHES = 20
 
 
 async def leave_out_what_was_read(
-    repo: Repository, change: PullRequestChange, record: ReadRecord, commit: str
+    repo: Repository,
+    change: PullRequestChange,
+    record: ReadRecord,
+    commit: str,
+    mask: CredentialMask,
 ) -> None:
     """`commit` is the one that was reviewed. If the forge no longer has it, everything is read.
 
@@ -51,7 +56,7 @@ async def leave_out_what_was_read(
     long = [f for f in edited if f.digest is None and size_of(f.shown) > _WHOLE_DIFF_CHARS]
     with suppress(ForgeError):
         for file in long[:_MAX_FETCHES]:
-            await _show_only_new_edits(file, trees[1], change.head)
+            await _show_only_new_edits(file, trees[1], change.head, mask)
 
 
 def _paths(file: FileDiff) -> list[str]:
@@ -66,10 +71,16 @@ def _differing(one: Listing, other: Listing) -> list[str]:
     return [path for path in {*one.ids, *other.ids} if one.entry(path) != other.entry(path)]
 
 
-async def _show_only_new_edits(file: FileDiff, reviewed: CommitFiles, head: CommitFiles) -> None:
+async def _show_only_new_edits(
+    file: FileDiff, reviewed: CommitFiles, head: CommitFiles, mask: CredentialMask
+) -> None:
     old, new = await reviewed.read_exactly(file.path), await head.read_exactly(file.path)
     if old is not None and new is not None:
         hunks = await asyncio.to_thread(hunks_between, lines_of(old), lines_of(new), _CONTEXT_LINES)
         if hunks and size_of(hunks) < size_of(file.shown):
+            # One that was pushed and then taken out is in no other diff.
+            await asyncio.to_thread(
+                mask.learn, credentials_in(file.path, old.decode(errors="replace"))
+            )
             file.shown = hunks
             file.notes.append(NEW_EDITS_ONLY)

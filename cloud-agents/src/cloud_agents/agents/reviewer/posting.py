@@ -11,6 +11,7 @@ from cloud_agents.forge.markers import comment_marker, marked_verdict, verdict_m
 from cloud_agents.forge.posted_findings import (
     FINDING_KEY,
     PostedFinding,
+    ReviewHistory,
     posted_findings,
     review_markers,
 )
@@ -45,6 +46,7 @@ async def post(
         state.verdict,
         {entry.key for entry in _entries(state) if not entry.dismissed},
     )
+    await _refuse_if_overtaken(repo, state)
     context.progress("Posting the review")
     await context.point_of_no_return()
     for what, writing in (
@@ -61,6 +63,21 @@ async def post(
     review = await _submit(repo, state, known, offers)
     fixed = [each.entry for each in state.earlier.closed if each.how == "fixed"]
     return PostedReview(url=review.url, new=True, fixed=[f"{e.path}: {e.message}" for e in fixed])
+
+
+async def _refuse_if_overtaken(repo: Repository, state: ReviewState) -> None:
+    """Only the latest review counts, so this one would end findings that it never saw."""
+    latest = ReviewHistory(await repo.reviews(state.change.pull.number)).last
+    if not latest or latest == state.background.history.last:
+        return
+    seen = {each.key for each in state.findings} | {each.key for each in state.earlier.entries}
+    if any(
+        each.severity == "blocking" and each.key not in seen for each in posted_findings(latest)
+    ):
+        raise ForgeError(
+            f"The review ({state.verdict}) was not posted: one with other blocking findings was "
+            "posted meanwhile. Review it again"
+        )
 
 
 async def _update_threads(repo: Repository, state: ReviewState, answers: Mapping[int, str]) -> None:
@@ -102,8 +119,9 @@ async def _submit(
     )
     ending = [*_section("A convention to consider", offers), *[_HOW_TO_DISMISS] * blocks]
     entries, record = _entries(state), state.record
-    if {each.key for each in state.findings if each.blocks} - {entry.key for entry in entries}:
-        record.merge_base = ""
+    from_model = {each.key for each in state.findings if each.blocks and each.origin == "model"}
+    if from_model - {entry.key for entry in entries}:
+        record.merge_base, record.lost_findings = "", True
 
     async def submit(inline: Sequence[Finding]) -> Review:
         rest = _section("Findings", [_in_body(f) for f in new if f not in inline])
@@ -126,9 +144,12 @@ async def _submit(
 
 
 def _entries(state: ReviewState) -> list[PostedFinding]:
-    """Those that fit the marker: blocking findings, then dismissed ones, then nits."""
+    """Those that fit the marker: the model's blocking findings first, and nits last."""
     posted = [finding.posted() for finding in state.findings]
-    entries = sorted([*posted, *state.earlier.dismissed], key=lambda e: e.severity == "nit")
+    entries = sorted(
+        [*posted, *state.earlier.dismissed],
+        key=lambda e: (e.severity == "nit", e.checked or e.dismissed),
+    )
     kept, size = [], 0
     for entry in entries:
         size += len(entry.model_dump_json(exclude_defaults=True).encode()) * 4 // 3 + 2

@@ -66,11 +66,14 @@ async def review(
     context.progress("Checking for credentials and conflict markers")
     head = MaskedHead(change, CredentialMask(settings.redactor))
     head.mask.learn(credentials_in("", change.pull.title))
+    for thread in background.history.threads:
+        said = "\n".join(comment.body for comment in thread.comments)
+        await asyncio.to_thread(head.mask.learn, credentials_in("", said))
     checks = await run_checks(change, head.mask)
     state.findings = checks.findings
 
     if last and not request.full and read_record(last).judged_by == background.judged_by(change):
-        await leave_out_what_was_read(repo, change, read_record(last), last.commit)
+        await leave_out_what_was_read(repo, change, read_record(last), last.commit, head.mask)
     await add_context(change, head)
     to_read = [file for file in change.files.values() if file.is_to_read]
     pages = await asyncio.to_thread(paginate, to_read, settings.review_page_chars, head.mask)
@@ -83,7 +86,9 @@ async def review(
         async with demonstrator.running():
             is_same = last and last.commit == change.head.sha and not request.open_findings
             has_changed = not is_same and (bool(to_read) or not change.files)
-            carrier = Carrier(head, background.history, judge, demonstrator, has_changed, warnings)
+            carrier = Carrier(
+                repo, head, background.history, judge, demonstrator, has_changed, warnings
+            )
             state.earlier = await carrier.carry(_earlier(request, state), checks.findings)
             judge.prompts.known = state.findings = list(state.earlier.open)
             if pages:

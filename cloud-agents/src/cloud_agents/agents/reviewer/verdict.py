@@ -79,7 +79,16 @@ class ReviewState:
                 f"{_count(len(self.unlocated), 'blocking claim')} could not be confirmed in the "
                 f"code, and so not ruled out. In {first.path}: {first.message}"
             )
+        if self.has_lost_findings and not any(finding.blocks for finding in self.findings):
+            reasons.append(
+                "An earlier review had more blocking findings than it could keep track of. A "
+                "person must check that they were dealt with."
+            )
         return reasons
+
+    @property
+    def has_lost_findings(self) -> bool:
+        return self.background.history.has_lost_findings(self.change.pull.head_sha)
 
     @property
     def verdict(self) -> Verdict:
@@ -118,7 +127,9 @@ class ReviewState:
     def record(self) -> ReadRecord:
         files = self.change.files.values()
         not_read = [file.path for file in files if file.skipped or file.unread]
-        record = ReadRecord(needs_person=bool(self.needs_person))
+        record = ReadRecord(
+            needs_person=bool(self.needs_person), lost_findings=self.has_lost_findings
+        )
         if not self.unlocated and len("".join(not_read).encode()) <= _MAX_RECORDED_CHARS:
             record.merge_base, record.not_read = self.change.start.sha, not_read
             record.judged_by = self.background.judged_by(self.change)
