@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cloud_agents.agents.coder.schemas import MergeRequest
 from cloud_agents.agents.reviewer.schemas import ReviewRequest, ReviewResult
 from cloud_agents.factory import build_agent
 from cloud_agents.settings import Settings
@@ -82,3 +83,9 @@ async def review(pull, *, post=False, repo_name="acme/shop", fields=None, **sett
     context = TaskContext("task", "owner")
     request = ReviewRequest(repo_name=repo_name, pr_number=pull.number, post=post, **fields or {})
     return Reviewed(await skill.run(request, context), context)
+
+
+async def merges(pull):
+    skill = build_agent("coder", Settings(merge_checks_grace_seconds=0)).skill("coder-merge-pr")
+    request = MergeRequest(repo_name="acme/shop", pr_number=pull.number)
+    return (await skill.run(request, TaskContext("task", "owner"))).merge_status == "merged"

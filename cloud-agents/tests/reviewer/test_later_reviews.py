@@ -5,14 +5,10 @@ from base64 import urlsafe_b64encode
 
 import pytest
 
-from cloud_agents.agents.coder.schemas import MergeRequest
 from cloud_agents.agents.reviewer import posting
 from cloud_agents.agents.reviewer import review as reviewing
 from cloud_agents.errors import AgentError
-from cloud_agents.factory import build_agent
 from cloud_agents.forge.markers import comment_marker, verdict_marker
-from cloud_agents.settings import Settings
-from cloud_agents.tasks.skill import TaskContext
 from reviewer.reviewing import (
     AWS_KEY,
     CART,
@@ -20,6 +16,7 @@ from reviewer.reviewing import (
     FLOAT_LINE,
     finding,
     is_refutation,
+    merges,
     proposal,
     proposing,
     review,
@@ -36,12 +33,6 @@ async def blocked(model, taxed):
     model.respond(proposing())
     model.requests.clear()
     return taxed
-
-
-async def merges(pull):
-    skill = build_agent("coder", Settings(merge_checks_grace_seconds=0)).skill("coder-merge-pr")
-    request = MergeRequest(repo_name="acme/shop", pr_number=pull.number)
-    return (await skill.run(request, TaskContext("task", "owner"))).merge_status == "merged"
 
 
 async def test_a_finding_stays_though_the_next_reading_overlooks_it(model, shop, blocked):

@@ -62,6 +62,8 @@ class PostedFinding(BaseModel):
     rule: str = ""
     test: FailingTest | None = None
     dismissed: bool = False
+    masked: str = ""
+    """A digest of the quoted lines as they really are, if the quote hides a value."""
 
 
 class ReadRecord(BaseModel):
@@ -69,6 +71,7 @@ class ReadRecord(BaseModel):
 
     merge_base: str = ""
     """Empty where the next review must read everything."""
+    base_branch: str = ""
     judged_by: str = ""
     """A digest of the rules, the configuration and the linked issues."""
     not_read: list[str] = []
@@ -90,6 +93,11 @@ def posted_findings(review: Review) -> list[PostedFinding]:
 
 def read_record(review: Review) -> ReadRecord:
     return _read_marker("read", _RECORD, review.body) or ReadRecord()
+
+
+def is_for_base(review: Review, base_branch: str) -> bool:
+    """Against another base, the same commit is another change, under other rules."""
+    return read_record(review).base_branch in ("", base_branch)
 
 
 def _marker(name: str, shape: TypeAdapter[T], value: T) -> str:
@@ -152,18 +160,26 @@ class ReviewHistory:
         return not (self.approver(head) or self.approver(last.commit))
 
     def dismissals(self) -> dict[str, Dismissal]:
-        """By the finding's id. An approval covers only the findings that were posted before it."""
+        """By the finding's id. An approval covers those posted before it, up to its commit."""
         found: dict[str, Dismissal] = {}
-        approvals, posted = self._approvals(), []
+        approvals, posted, by_commit = self._approvals(), [], {}
+        # Gitea marks a review as dismissed when its author next approves or requests changes.
+        latest = {each.author: each for each in self.reviews if each.state != "commented"}
         for review in self.reviews:
             if verdict := marked_verdict(review):
                 posted = [each.key for each in posted_findings(review) if each.severity != "nit"]
-                if review.state == "dismissed" and verdict == "needs_changes":
+                by_commit[review.commit] = posted
+                is_dismissed = review.state == "dismissed" and latest[review.author] is review
+                if is_dismissed and verdict == "needs_changes":
                     found |= dict.fromkeys(posted, Dismissal("", "the review was dismissed"))
             elif any(review is each for each in approvals):
                 overruled = Dismissal(review.author, "approved the change", is_explicit=False)
-                found = dict.fromkeys(posted, overruled) | found
+                found = dict.fromkeys(by_commit.get(review.commit, posted), overruled) | found
         return found | dict(self._commands())
+
+    def dismissed_ids(self) -> set[str]:
+        stored = posted_findings(self.last) if self.last else []
+        return {each.key for each in stored if each.dismissed} | self.dismissals().keys()
 
     def _approvals(self) -> list[Review]:
         standing = {

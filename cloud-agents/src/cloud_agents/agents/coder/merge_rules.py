@@ -7,7 +7,12 @@ from collections.abc import Sequence
 
 from cloud_agents.agents.coder.evidence_marker import EvidenceMarker
 from cloud_agents.forge.markers import DRAFT_PREFIX, TASK_TRAILER, marked_verdict
-from cloud_agents.forge.posted_findings import ReviewHistory, posted_findings, read_record
+from cloud_agents.forge.posted_findings import (
+    ReviewHistory,
+    is_for_base,
+    posted_findings,
+    read_record,
+)
 from cloud_agents.forge.records import BranchRules, Check, Comparison, PullRequest, Review
 from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.text import named
@@ -93,7 +98,8 @@ def missing_review(reviews: Sequence[Review], pull: PullRequest) -> str | None:
 
 
 def _is_current(review: Review, pull: PullRequest) -> bool:
-    return review.commit == pull.head_sha and review.state != "dismissed"
+    is_same_change = review.commit == pull.head_sha and is_for_base(review, pull.base_branch)
+    return is_same_change and review.state != "dismissed"
 
 
 def stale_evidence(

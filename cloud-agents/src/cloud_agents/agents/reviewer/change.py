@@ -18,7 +18,8 @@ from cloud_agents.conventions.rulebook import Rulebook
 from cloud_agents.conventions.rules import folders_above
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import Repository
-from cloud_agents.forge.records import PullRequest
+from cloud_agents.forge.records import ChangedFile, PullRequest
+from cloud_agents.forge.snapshots import has_binary_name
 from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.settings.groups import ReviewerSettings
 
@@ -78,7 +79,9 @@ async def _read_file(
     as_it_is = policy.must_read(file.path)
     if file.skipped == MARKED_GENERATED and has_digest(file.path):
         file.skipped = None
-    await make_readable(file, start, head, as_it_is=as_it_is)
+    as_new = policy.leaves_skipped(file.change) or _leaves_digest(file.change)
+    file.rebuilt |= as_new
+    await make_readable(file, start, head, as_it_is=as_it_is, as_new=as_new)
     size, was_there = size_of(file.shown), file.change.status in ("modified", "removed")
     if (
         as_it_is
@@ -91,6 +94,12 @@ async def _read_file(
         file.skipped = _GENERATED
     elif size > _NEW_GENERATED_CHARS and looks_generated(file.path, None):
         file.unread = f"new, too long to read, and not listed under skip in {CONFIG_FILE}"
+
+
+def _leaves_digest(change: ChangedFile) -> bool:
+    """It is renamed from a name under which reviews saw only a digest of it."""
+    old, new = change.previous_path or change.path, change.path
+    return any(kind(old) and not kind(new) for kind in (has_digest, has_binary_name))
 
 
 def _read_generated_if_alone(files: list[FileDiff]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby
@@ -36,8 +36,13 @@ class CheckResults:
     """By path, the lines that may hold a credential, for the model to judge."""
 
 
-async def run_checks(change: PullRequestChange, mask: CredentialMask) -> CheckResults:
-    """Also adds every credential in the diff to the mask, even on removed and context lines."""
+async def run_checks(
+    change: PullRequestChange, mask: CredentialMask, dismissed: Collection[str] = ()
+) -> CheckResults:
+    """Also adds every credential in the diff to the mask, even on removed and context lines.
+
+    Findings whose ids are `dismissed` do not count towards a file's limit.
+    """
     files = list(change.files.values())
     scans = await asyncio.to_thread(
         lambda: [(list(_credentials(file, mask)), list(_conflicts(file))) for file in files]
@@ -46,7 +51,7 @@ async def run_checks(change: PullRequestChange, mask: CredentialMask) -> CheckRe
 
     def report(
         file: FileDiff, line: DiffLine, message: str, kind: Harm, rule: str, value: str = ""
-    ) -> None:
+    ) -> bool:
         quote = truncate(mask(line.text), _QUOTE_CHARS)
         finding = Finding(
             path=file.path,
@@ -63,25 +68,28 @@ async def run_checks(change: PullRequestChange, mask: CredentialMask) -> CheckRe
             fixed_key=digest(f"{file.path} {line.text if value in line.text else value}", 12),
         )
         results.findings.append(finding)
+        return finding.key not in dismissed
 
     for file, (credentials, conflicts) in zip(files, scans, strict=True):
         if change.policy.unchecked.match_file(file.path):
             continue
         reported: set[int] = set()
+        leaks = markers = 0
         for line, found in credentials:
             if line.number in reported:
                 continue
             if not found.is_sure:
                 hint = f"line {line.number}: {found.kind}, {len(found.value)} characters"
                 results.suspects.setdefault(file.path, []).append(hint)
-            elif len(reported) < _MAX_PER_FILE and not await base.has(found.value):
+            elif leaks < _MAX_PER_FILE and not await base.has(found.value):
                 reported.add(line.number)
                 advice = "Revoke it, and read its replacement from configuration."
                 message = f"This adds a credential ({found.kind}). {advice}"
-                report(file, line, message, "security", _SECRETS_RULE, found.value)
-        for line in conflicts[:_MAX_PER_FILE]:
-            message = "A merge conflict's marker was left in the file."
-            report(file, line, message, "defect", _LEFTOVERS_RULE)
+                leaks += report(file, line, message, "security", _SECRETS_RULE, found.value)
+        for line in conflicts:
+            if markers < _MAX_PER_FILE:
+                message = "A merge conflict's marker was left in the file."
+                markers += report(file, line, message, "defect", _LEFTOVERS_RULE)
     return results
 
 

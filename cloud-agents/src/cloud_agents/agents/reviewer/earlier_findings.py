@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 from cloud_agents.agents.reviewer.demonstration import Demonstrator
-from cloud_agents.agents.reviewer.diff import DiffLine, lines_of
+from cloud_agents.agents.reviewer.diff import DiffLine, FileDiff, lines_of
 from cloud_agents.agents.reviewer.findings import Finding, harm_named, word_overlap
 from cloud_agents.agents.reviewer.judge import Judge
 from cloud_agents.agents.reviewer.locator import MaskedHead, SourceLines, without_whitespace
@@ -20,6 +20,7 @@ from cloud_agents.forge.posted_findings import (
     Dismissal,
     PostedFinding,
     ReviewHistory,
+    is_for_base,
     posted_findings,
 )
 from cloud_agents.forge.protocol import ForgeError, Repository
@@ -73,6 +74,7 @@ class EarlierFindings:
         new = finding.posted()
         for entry in self.dismissed:
             same_code = without_whitespace(entry.quote) == without_whitespace(new.quote)
+            same_code = same_code and entry.masked == new.masked
             if entry.path == new.path and same_code and _is_same_fault(entry, new):
                 return "dismissed"
         for old in self.open:
@@ -175,7 +177,9 @@ class Carrier:
         return Closed(entry, "refuted", reason)
 
     async def _brought_back(self, entries: Sequence[PostedFinding]) -> list[PostedFinding]:
-        """Closed findings whose code was gone at the last review, and is there again."""
+        """Closed findings whose code is back, or that were closed against another base."""
+        last, base = self.history.last, self.head.change.pull.base_branch
+        has_new_base = last and not is_for_base(last, base)
         posted = {
             entry.key: entry
             for review in filter(marked_verdict, self.history.reviews)
@@ -188,7 +192,9 @@ class Carrier:
                 continue
             finding, is_there = await self._find_again(entry)
             file = self.head.change.files.get(finding.path)
-            if is_there and file and not file.read_before:
+            if is_there and file and has_new_base:
+                back.append(entry)
+            elif is_there and file and not file.read_before:
                 copies = await self._copies_at_last_review(entry, finding.path)
                 if copies is not None and bool(copies) == entry.removed:
                     back.append(entry)
@@ -232,6 +238,8 @@ class Carrier:
         change = self.head.change
         moved = (f.path for f in change.files.values() if f.change.previous_path == entry.path)
         path, near = next(moved, entry.path), entry.line
+        if entry.removed and path not in change.files:
+            path = next((f.path for f in change.files.values() if _removes(f, entry)), path)
         try:
             source = await self.head.source(path)
             matches = _copies(entry, source)
@@ -251,8 +259,7 @@ class Carrier:
         except ForgeError:
             source, matches, is_unchanged = None, [], True
         if entry.removed and path in change.files:  # a twin of the removed lines may remain
-            removed = "".join(line.text for line in change.files[path].lines("-"))
-            is_unchanged = without_whitespace(entry.quote) in without_whitespace(removed)
+            is_unchanged = _removes(change.files[path], entry)
         first = last = near or 1
         quote = entry.quote
         if matches and not entry.removed:
@@ -276,8 +283,14 @@ class Carrier:
             kind=harm_named(entry.kind),
             test=entry.test,
             fixed_key=entry.key,
+            masked=entry.masked,
         )
         return finding, is_unchanged
+
+
+def _removes(file: FileDiff, entry: PostedFinding) -> bool:
+    removed = "".join(line.text for line in file.lines("-"))
+    return without_whitespace(entry.quote) in without_whitespace(removed)
 
 
 def _copies(entry: PostedFinding, source: SourceLines | None) -> list[Sequence[DiffLine]]:

@@ -2,10 +2,17 @@
 
 import asyncio
 import codecs
+import re
 
 from cloud_agents.agents.reviewer.commit_files import CommitFiles
 from cloud_agents.agents.reviewer.diff import FileDiff, hunks_between, lines_of
-from cloud_agents.agents.reviewer.digests import binary_digest, has_digest, is_program, text_digest
+from cloud_agents.agents.reviewer.digests import (
+    binary_digest,
+    has_digest,
+    is_known_format,
+    is_program,
+    text_digest,
+)
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.forge.records import EXECUTABLE_MODE, LINK_MODE, PLAIN_MODE, SUBMODULE_MODE
 from cloud_agents.forge.snapshots import has_binary_name, is_binary
@@ -13,6 +20,8 @@ from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.syntax import comment_mark
 
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ODD = re.compile(r"[\x00-\x08\x0e-\x1f\ufffd]")
+_ODD_SHARE, _NEARLY_TEXT_BYTES = 0.1, 200_000
 _MODES = {
     PLAIN_MODE: "a plain file",
     EXECUTABLE_MODE: "executable",
@@ -22,11 +31,12 @@ _MODES = {
 
 
 async def make_readable(
-    file: FileDiff, start: CommitFiles, head: CommitFiles, *, as_it_is: bool
+    file: FileDiff, start: CommitFiles, head: CommitFiles, *, as_it_is: bool, as_new: bool
 ) -> None:
-    """A skipped file gets its hunks too, for the checks."""
+    """A skipped file gets its hunks too, for the checks. `as_new` shows all of a renamed one."""
     change, old_path = file.change, file.change.previous_path or file.path
-    before = None if change.status == "added" else (await start.listing()).entry(old_path)
+    is_new = as_new or change.status == "added"
+    before = None if is_new else (await start.listing()).entry(old_path)
     after = (await head.listing()).entry(file.path)
     old_mode, mode = (entry and entry[0] for entry in (before, after))
     if old_mode and mode and old_mode != mode:
@@ -38,7 +48,7 @@ async def make_readable(
     if not (file.rebuilt or digested) or (before and after and before[1] == after[1]):
         return
     try:
-        old = b"" if change.status == "added" else await start.read_exactly(old_path)
+        old = b"" if is_new else await start.read_exactly(old_path)
         new = b"" if change.status == "removed" else await head.read_exactly(file.path)
         if old is None or new is None:
             raise ForgeError("the forge gives neither its patch nor its content")
@@ -56,7 +66,7 @@ def _compare(file: FileDiff, old: bytes, new: bytes, *, runs: bool, digested: bo
     if not is_code and (new or old).startswith(_UTF_16):
         old, new = (_as_utf8(content) for content in (old, new))
         file.digest = new.decode(errors="replace")
-    if _is_data(file.path, new or old):
+    if _is_data(file.path, new or old) and (is_code or not _is_nearly_text(new or old)):
         _describe_binary(file, old, new, is_code)
         return
     if file.rebuilt:
@@ -75,6 +85,13 @@ def _is_data(path: str, content: bytes) -> bool:
     return is_binary(content) and (
         has_binary_name(path) or "\N{REPLACEMENT CHARACTER}" in content.decode(errors="replace")
     )
+
+
+def _is_nearly_text(content: bytes) -> bool:
+    """make, a browser and most other readers of text pass over a few odd bytes."""
+    if len(content) > _NEARLY_TEXT_BYTES or is_known_format(content):
+        return False
+    return len(_ODD.findall(content.decode(errors="replace"))) <= len(content) * _ODD_SHARE
 
 
 def _describe_binary(file: FileDiff, old: bytes, new: bytes, is_code: bool) -> None:

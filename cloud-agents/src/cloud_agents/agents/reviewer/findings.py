@@ -1,8 +1,8 @@
 """Findings: as the model proposes them, and as they are once located in the code."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -136,6 +136,8 @@ class Finding:
     """Code has run it, and seen it fail."""
     fixed_key: str = ""
     """The id that it keeps from review to review, though its lines move and its wording differs."""
+    masked: str = ""
+    """A digest of the quoted lines as they really are, if the quote hides a value."""
 
     @property
     def blocks(self) -> bool:
@@ -143,7 +145,7 @@ class Finding:
 
     @property
     def key(self) -> str:
-        return self.fixed_key or digest(f"{self.path} {self.quote} {self.message}", 12)
+        return self.fixed_key or digest(f"{self.path} {self.quote}{self.masked} {self.message}", 12)
 
     @property
     def rank(self) -> tuple[bool, bool, int, str, int]:
@@ -155,7 +157,9 @@ class Finding:
         return f"{self.path}:{self.line}: {self.severity}: {shown}{self.message}{rule}"
 
     def detail(self) -> FindingDetail:
-        fields = {name: value for name, value in vars(self).items() if name != "fixed_key"}
+        fields = {
+            name: value for name, value in vars(self).items() if name not in ("fixed_key", "masked")
+        }
         return FindingDetail.model_validate(
             fields
             | {
@@ -179,6 +183,7 @@ class Finding:
             kind=self.kind,
             rule=self.rule.id if self.rule else "",
             test=self.test,
+            masked=self.masked,
         )
 
     def dropped(self, reason: str) -> DroppedFinding:
@@ -202,6 +207,18 @@ def say_the_same(one: str, other: str) -> bool:
 def word_overlap(one: str, other: str) -> float:
     first, second = (set(re.findall(r"\w+", text.lower())) for text in (one, other))
     return len(first & second) / (len(first | second) or 1)
+
+
+def with_distinct_ids(findings: Sequence[Finding]) -> list[Finding]:
+    """The same words about the same code in two places give one id, and one would be forgotten."""
+    taken, distinct = {each.fixed_key for each in findings}, []
+    for finding in findings:
+        key = finding.key
+        while not finding.fixed_key and key in taken:
+            key = digest(f"{key} {finding.line}", 12)
+        taken.add(key)
+        distinct.append(finding if key == finding.key else replace(finding, fixed_key=key))
+    return distinct
 
 
 def deduplicate(findings: Iterable[Finding]) -> tuple[list[Finding], list[DroppedFinding]]:

@@ -13,9 +13,11 @@ from cloud_agents.agents.reviewer.diff import (
     lines_of,
     size_of,
 )
+from cloud_agents.agents.reviewer.digests import has_digest
 from cloud_agents.forge.posted_findings import ReadRecord
 from cloud_agents.forge.protocol import ForgeError, Repository
 from cloud_agents.forge.records import Listing
+from cloud_agents.forge.snapshots import is_binary
 
 _WHOLE_DIFF_CHARS = 3000
 _CONTEXT_LINES = 15
@@ -75,7 +77,8 @@ async def _show_only_new_edits(
     file: FileDiff, reviewed: CommitFiles, head: CommitFiles, mask: CredentialMask
 ) -> None:
     old, new = await reviewed.read_exactly(file.path), await head.read_exactly(file.path)
-    if old is not None and new is not None:
+    # Of such a version, the last review may have read only a digest.
+    if old is not None and new is not None and not (is_binary(old) or has_digest(file.path)):
         hunks = await asyncio.to_thread(hunks_between, lines_of(old), lines_of(new), _CONTEXT_LINES)
         if hunks and size_of(hunks) < size_of(file.shown):
             # One that was pushed and then taken out is in no other diff.

@@ -12,7 +12,7 @@ from cloud_agents.agents.reviewer.credentials import CredentialMask, credentials
 from cloud_agents.agents.reviewer.diff import NEW_EDITS_ONLY, DiffLine, lines_of
 from cloud_agents.agents.reviewer.findings import Finding, ProposedFinding
 from cloud_agents.agents.reviewer.indentation import indented_like
-from cloud_agents.conventions.rules import Rule
+from cloud_agents.conventions.rules import Rule, digest
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.redact import MASK
 from cloud_agents.repo_config import Harm
@@ -189,7 +189,15 @@ class FindingLocator:
             replaces_lines=bool(suggestion) and whole and not removed and MASK not in suggestion,
             removed=removed,
             code=tuple((line.number, truncate(line.text, _ROW_CHARS)) for line in around),
+            masked=self._unmasked_digest(path, first, last) if MASK in original else "",
         )
+
+    def _unmasked_digest(self, path: str, first: int, last: int) -> str:
+        """So that to dismiss one value does not dismiss the next that is put in its place."""
+        file = self._change.files.get(path)
+        hunks = (file.hunks if file.digest is None else file.shown) if file else []
+        lines = (line for hunk in hunks for line in hunk if first <= line.number <= last)
+        return digest("\n".join(line.text for line in lines if line.sign != "-"), 12)
 
 
 def _is_normal_path(path: str) -> bool:

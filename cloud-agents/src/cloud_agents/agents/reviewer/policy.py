@@ -52,6 +52,11 @@ class ReviewPolicy:
         before = self._listed(change.previous_path or change.path)[0]
         return before and self._listed(change.path)[0]
 
+    def leaves_skipped(self, change: ChangedFile) -> bool:
+        """It is renamed from a name that is skipped to one that is not."""
+        was_skipped = change.previous_path and self._listed(change.previous_path)[0]
+        return bool(was_skipped) and not self._listed(change.path)[0]
+
     def must_read(self, path: str) -> bool:
         """A `!` pattern names it, so the model reads its own text."""
         return self._listed(path)[1]

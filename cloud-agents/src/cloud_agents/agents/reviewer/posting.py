@@ -12,7 +12,9 @@ from cloud_agents.forge.posted_findings import (
     FINDING_KEY,
     PostedFinding,
     ReviewHistory,
+    is_for_base,
     posted_findings,
+    read_record,
     review_markers,
 )
 from cloud_agents.forge.protocol import CommentsRefused, ForgeError, Repository
@@ -38,14 +40,11 @@ async def post(
     dismissed = [
         Remembered.of(each.entry, each.dismissal, pull.number)
         for each in state.earlier.closed
-        if each.dismissal and each.dismissal.is_explicit and not each.entry.checked
+        if each.dismissal and each.dismissal.is_explicit
+        if not (each.entry.checked or each.entry.masked)
     ]
     known = {entry.key for entry in posted_findings(last) if not entry.dismissed} if last else set()
-    is_posted = last and (last.commit, marked_verdict(last), known) == (
-        pull.head_sha,
-        state.verdict,
-        {entry.key for entry in _entries(state) if not entry.dismissed},
-    )
+    is_known = known == {entry.key for entry in _entries(state) if not entry.dismissed}
     await _refuse_if_overtaken(repo, state)
     context.progress("Posting the review")
     await context.point_of_no_return()
@@ -57,7 +56,7 @@ async def post(
             await writing
         except ForgeError as error:
             state.warnings.append(f"{what}: {error}.")
-    if last and is_posted:
+    if last and is_known and _has_same_verdict(last, state):
         return PostedReview(url=last.url, new=False, fixed=[])
     offers = convention_offers(dismissed, state.background.dismissals)
     review = await _submit(repo, state, known, offers)
@@ -65,11 +64,26 @@ async def post(
     return PostedReview(url=review.url, new=True, fixed=[f"{e.path}: {e.message}" for e in fixed])
 
 
+def _has_same_verdict(review: Review, state: ReviewState) -> bool:
+    pull = state.change.pull
+    return (
+        (review.commit, marked_verdict(review)) == (pull.head_sha, state.verdict)
+        and read_record(review).needs_person == bool(state.needs_person)
+        and is_for_base(review, pull.base_branch)
+    )
+
+
 async def _refuse_if_overtaken(repo: Repository, state: ReviewState) -> None:
     """Only the latest review counts, so this one would end findings that it never saw."""
     latest = ReviewHistory(await repo.reviews(state.change.pull.number)).last
     if not latest or latest == state.background.history.last:
         return
+    pull = state.change.pull
+    if pull.head_sha != latest.commit == (await repo.pull_request(pull.number)).head_sha:
+        raise ForgeError(
+            f"The review ({state.verdict}) was not posted: one of a newer commit was posted "
+            "meanwhile"
+        )
     seen = {each.key for each in state.findings} | {each.key for each in state.earlier.entries}
     if any(
         each.severity == "blocking" and each.key not in seen for each in posted_findings(latest)

@@ -15,7 +15,7 @@ from cloud_agents.agents.reviewer.credentials import CredentialMask, credentials
 from cloud_agents.agents.reviewer.demonstration import Demonstrator
 from cloud_agents.agents.reviewer.diff import paginate
 from cloud_agents.agents.reviewer.earlier_findings import Carrier
-from cloud_agents.agents.reviewer.findings import Finding, deduplicate
+from cloud_agents.agents.reviewer.findings import Finding, deduplicate, with_distinct_ids
 from cloud_agents.agents.reviewer.incremental import leave_out_what_was_read
 from cloud_agents.agents.reviewer.judge import Judge
 from cloud_agents.agents.reviewer.locator import MaskedHead
@@ -25,7 +25,12 @@ from cloud_agents.agents.reviewer.schemas import ReviewRequest, ReviewResult
 from cloud_agents.agents.reviewer.tools import ReviewTools
 from cloud_agents.agents.reviewer.verdict import ReviewState
 from cloud_agents.conventions.datastore import DataStore
-from cloud_agents.forge.posted_findings import PostedFinding, posted_findings, read_record
+from cloud_agents.forge.posted_findings import (
+    PostedFinding,
+    is_for_base,
+    posted_findings,
+    read_record,
+)
 from cloud_agents.forge.protocol import Forge, Repository
 from cloud_agents.lazy import preload
 from cloud_agents.llm.model import Model, ModelError
@@ -69,7 +74,7 @@ async def review(
     for thread in background.history.threads:
         said = "\n".join(comment.body for comment in thread.comments)
         await asyncio.to_thread(head.mask.learn, credentials_in("", said))
-    checks = await run_checks(change, head.mask)
+    checks = await run_checks(change, head.mask, background.history.dismissed_ids())
     state.findings = checks.findings
 
     if last and not request.full and read_record(last).judged_by == background.judged_by(change):
@@ -85,6 +90,7 @@ async def review(
     try:
         async with demonstrator.running():
             is_same = last and last.commit == change.head.sha and not request.open_findings
+            is_same = is_same and last and is_for_base(last, change.pull.base_branch)
             has_changed = not is_same and (bool(to_read) or not change.files)
             carrier = Carrier(
                 repo, head, background.history, judge, demonstrator, has_changed, warnings
@@ -226,7 +232,7 @@ def _order_findings(state: ReviewState) -> None:
     """Duplicates go last, so that a true finding is not dropped as that of a refuted one."""
     findings, duplicates = deduplicate(state.findings)
     most = sum(finding.blocks for finding in findings) + state.change.policy.config.max_nits
-    state.findings = findings[:most]
+    state.findings = with_distinct_ids(findings[:most])
     state.dropped += duplicates + [each.dropped("past max_nits") for each in findings[most:]]
 
 

@@ -128,9 +128,12 @@ class ReviewState:
         files = self.change.files.values()
         not_read = [file.path for file in files if file.skipped or file.unread]
         record = ReadRecord(
-            needs_person=bool(self.needs_person), lost_findings=self.has_lost_findings
+            base_branch=self.change.pull.base_branch,
+            needs_person=bool(self.needs_person),
+            lost_findings=self.has_lost_findings,
         )
-        if not self.unlocated and len("".join(not_read).encode()) <= _MAX_RECORDED_CHARS:
+        fits = len("".join(not_read).encode()) <= _MAX_RECORDED_CHARS
+        if fits and not (self.unlocated or self.change.unlisted):
             record.merge_base, record.not_read = self.change.start.sha, not_read
             record.judged_by = self.background.judged_by(self.change)
         return record

@@ -2,11 +2,11 @@
 
 from pathlib import PurePosixPath
 
-from cloud_agents.agents.reviewer.digests.binaries import binary_digest, is_program
+from cloud_agents.agents.reviewer.digests.binaries import binary_digest, is_known_format, is_program
 from cloud_agents.agents.reviewer.digests.lock_files import is_lock_file, lock_file_lines
 from cloud_agents.agents.reviewer.digests.notebooks import notebook_lines
 
-__all__ = ["binary_digest", "has_digest", "is_program", "text_digest"]
+__all__ = ["binary_digest", "has_digest", "is_known_format", "is_program", "text_digest"]
 
 
 def has_digest(path: str) -> bool:

@@ -65,5 +65,9 @@ def is_program(content: bytes) -> bool:
     return _kind(content, _PROGRAMS) is not None
 
 
+def is_known_format(content: bytes) -> bool:
+    return is_program(content) or _kind(content, _OTHERS) is not None
+
+
 def _kind(content: bytes, kinds: dict[str, bytes]) -> str | None:
     return next((kind for kind, start in kinds.items() if re.match(start, content, re.S)), None)
