@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from cloud_agents.errors import AgentError
+from cloud_agents.sandbox import landlock
 from cloud_agents.sandbox.command import Command
 from cloud_agents.sandbox.factory import open_sandbox
 from cloud_agents.sandbox.registries import read_registries
@@ -32,6 +33,23 @@ async def test_auto_warns_where_nothing_works_and_still_hides_the_environment(
     assert "No sandbox" in caplog.text
     result = await sandbox.run(Command(script="echo ${OURS:-unset}", folder=tmp_path, seconds=60))
     assert result.output == "unset\n"
+
+
+def test_cloud_run_refuses_to_go_without_a_sandbox_unless_told_to(unsupported_machine):
+    for sandbox in ("auto", "none"):
+        with pytest.raises(AgentError, match=r"no sandbox.*gen2.*SANDBOX_ALLOW_METADATA=true"):
+            open_sandbox(Settings(k_service="coder", sandbox=sandbox))
+    assert open_sandbox(Settings(k_service="coder", sandbox_allow_metadata=True)).kind == "none"
+
+
+def test_cloud_run_refuses_a_kernel_that_cannot_close_ports(kind, monkeypatch):
+    if landlock.abi_version() >= landlock.TCP_PORTS:
+        assert 80 not in open_sandbox(Settings(k_service="coder", sandbox=kind)).ports
+    monkeypatch.setattr(landlock, "abi_version", lambda: landlock.TRUNCATION)
+    with pytest.raises(AgentError, match=r"no Landlock rules for TCP.*SANDBOX_ALLOW_METADATA"):
+        open_sandbox(Settings(k_service="coder", sandbox=kind))
+    open_sandbox(Settings(k_service="coder", sandbox=kind, sandbox_allow_metadata=True))
+    open_sandbox(Settings(sandbox=kind))
 
 
 def test_a_bubblewrap_that_cannot_start_is_skipped(kind, monkeypatch, tmp_path):

@@ -47,6 +47,7 @@ def open_sandbox(settings: SandboxSettings) -> Sandbox:
             reasons.append(f"{kind}: {reason}")
             continue
         _refuse_readable_task_folders(sandbox)
+        _refuse_reachable_metadata(sandbox, reasons)
         _warn_of_missing_protection(kind, reasons)
         return sandbox
     raise AgentError(
@@ -83,6 +84,25 @@ def _refuse_readable_task_folders(sandbox: Sandbox) -> None:
                 f"Commands may read {path}, so one task could read another's files in {root}: "
                 "set WORKSPACE_DIR to a folder outside it"
             )
+
+
+def _refuse_reachable_metadata(sandbox: Sandbox, reasons: list[str]) -> None:
+    """Set-up has the network, and only Landlock's rules close the metadata server's port to it."""
+    if not sandbox.settings.on_cloud_run or sandbox.settings.sandbox_allow_metadata:
+        return
+    if sandbox.kind == "none":
+        cause = f"there is no sandbox ({'; '.join(reasons) or 'SANDBOX=none'})"
+        remedy = "Deploy with SANDBOX=required and --execution-environment gen2, or use a machine"
+    elif landlock.abi_version() < landlock.TCP_PORTS:
+        cause, remedy = "this kernel has no Landlock rules for TCP", "Run the Coder on a machine"
+    else:
+        return
+    raise AgentError(
+        "On Cloud Run, a repository's set-up could get the service account's token from the "
+        f"metadata server, and with it the secrets: {cause}. {remedy} with Linux 6.7 or later. "
+        "If you trust all code in ALLOWED_REPOS and all that it installs, set "
+        "SANDBOX_ALLOW_METADATA=true"
+    )
 
 
 def _warn_of_missing_protection(kind: Kind, reasons: list[str]) -> None:

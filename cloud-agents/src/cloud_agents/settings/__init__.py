@@ -52,6 +52,10 @@ class Settings(
     def server_ports(self) -> tuple[int, ...]:
         return (self.port,)
 
+    @property
+    def on_cloud_run(self) -> bool:
+        return bool(self.k_service)
+
     @model_validator(mode="before")
     @classmethod
     def _trim_values(cls, values: dict[str, Any]) -> dict[str, Any]:

@@ -301,6 +301,8 @@ class SandboxSettings(Group):
     """More TCP ports or ranges that networked commands may reach, such as `5432,9000-9100`."""
     sandbox_readable: CommaSeparated = ()
     """More paths that commands may read, comma-separated. A folder's `bin` is added to `PATH`."""
+    sandbox_allow_metadata: bool = False
+    """On Cloud Run, start even where a repository's code could reach the metadata server."""
     shell_github_token: bool = False
     """Put `GITHUB_TOKEN`, or on Gitea `GITEA_TOKEN`, in the shell, for private dependencies."""
     command_timeout_seconds: Seconds = 300
@@ -329,6 +331,11 @@ class SandboxSettings(Group):
     def server_ports(self) -> tuple[int, ...]:
         """This process's own ports, which commands may never reach. `Settings` supplies them."""
         return ()
+
+    @property
+    def on_cloud_run(self) -> bool:
+        """`Settings` supplies it."""
+        return False
 
     @property
     def workspace_root(self) -> Path:
