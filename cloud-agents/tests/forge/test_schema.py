@@ -7,6 +7,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 from cloud_agents.factory import open_forge
+from cloud_agents.forge.github import app_manifest
 from cloud_agents.forge.github.tracker import GitHubTrackers
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.forge.records import Check, InlineComment, TreeEntry
@@ -129,7 +130,9 @@ async def traffic(github):
     repo.add_check(sha, "job", workflow=repo.add_workflow_run(sha, "CI"))
     failed = repo.add_check(sha, "lint", "failure")
     failed.log, failed.annotations = "Too long", [("app.py", 1, "Too long")]
-    app = {name.lower(): value for name, value in github.install_app(repo).items()}
+    github.manifests["a-code"] = app_manifest.manifest(Settings(), "App", github.url), "acme"
+    created = await app_manifest.convert(Settings(), "a-code")
+    app = {"github_app_id": created.id, "github_app_private_key": created.private_key}
     await open_forge(Settings(**app)).access(NAME)
     async with open_forge(Settings(**app)).open(NAME) as repository:
         await commit_through_the_api(repo, repository)
@@ -193,6 +196,11 @@ def test_every_route_agrees_with_the_rest_schema(openapi, traffic):
         if request.path != "/graphql":
             reply = request.response
             faults += openapi.check(request, route[1], reply.status, reply.body)
+
+    permissions = openapi.document["components"]["schemas"]["app-permissions"]
+    faults += openapi.faults(
+        permissions | {"additionalProperties": False}, app_manifest.PERMISSIONS
+    )
 
     assert faults == []
     assert seen == set(ROUTES)

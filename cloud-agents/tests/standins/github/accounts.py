@@ -62,5 +62,7 @@ def mint_token(call, installation):
         reason = "does not exist or is not accessible to the parent installation"
         raise Refusal(422, f"There is at least one repository that {reason}.")
     expires_at = time.time() + call.github.app_token_seconds
-    token = call.github.add_token(f"{APP_SLUG}[bot]", only=repo.name, expires_at=expires_at)
+    token = call.github.add_token(
+        f"{APP_SLUG}[bot]", call.github.app_lacks, only=repo.name, expires_at=expires_at
+    )
     return Response({"token": token, "expires_at": shapes.timestamp(expires_at)}, 201)

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from standins.github import accounts, code, git_data, pulls, rules, tracking
+from standins.github import accounts, code, git_data, manifests, pulls, rules, tracking
 from standins.github.calls import Refusal
 
 REPO = "/repos/{owner}/{repo}"
@@ -63,6 +63,7 @@ ROUTES = [
     ("GET", "/user", "signed in", accounts.get_user),
     ("POST", "/graphql", "signed in", pulls.graphql),
     ("GET", "/rate_limit", "none:read", accounts.get_rate_limit),
+    ("POST", "/app-manifests/{code}/conversions", "none:read", manifests.convert),
     ("GET", "/app", "app", accounts.get_app),
     ("GET", REPO + "/installation", "app", accounts.get_installation),
     ("POST", "/app/installations/{installation_id}/access_tokens", "app", accounts.mint_token),

@@ -11,6 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from standins.github import manifests
 from standins.github.calls import Account, Call, Refusal, found
 from standins.github.codeload import Codeload
 from standins.github.hosted import Repo
@@ -20,6 +21,7 @@ from standins.loopback import Response, StandIn
 
 APP_ID = "1"
 GIT_PATH = re.compile(r"/([^/]+/[^/]+)\.git(/.+)")
+NEW_APP = re.compile(r"(?:/organizations/([^/]+))?/settings/apps/new")
 BY_ID = re.compile(r"/repositories/(\d+)")
 
 
@@ -42,6 +44,7 @@ class GitHubStandIn(StandIn):
         self.token = self.add_token(self.login)
         self.codeload, self.lfs = Codeload(self), LfsStorage()
         self.app_installed_on, self.app_token_seconds, self._app_key = [], 3600, None
+        self.manifests, self.app_lacks, self.webhook_secret = {}, set(), None
         self._ids, self._lock = itertools.count(1), threading.Lock()
         self._attachments = {}
         self._hooks, self._used = [], {}
@@ -155,6 +158,8 @@ class GitHubStandIn(StandIn):
             return self._attachments[request.path]
         if match := GIT_PATH.fullmatch(request.path):
             return self._git(request, *match.groups())
+        if match := NEW_APP.fullmatch(request.path):
+            return manifests.submit(self, request, match[1])
         account = None
         try:
             route, values = route_for(request.method, BY_ID.sub(self._named, request.path, count=1))

@@ -49,7 +49,8 @@ def listing_credentials(
     settings: ForgeSettings, installation: Any, tokens: TokenCache
 ) -> GitHubCredentials:
     """The App on all of an installation's repositories, able only to read their metadata."""
-    assert settings.github_app_id and settings.github_app_private_key
+    assert settings.github_app_id
+    assert settings.github_app_private_key
     app = _App(settings.github_app_id, settings.github_app_private_key.get_secret_value())
     return _Listing(settings, app, installation, tokens)
 
