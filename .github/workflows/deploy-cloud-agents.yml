@@ -1,5 +1,6 @@
-# Deploys both agents to Cloud Run. `make gcp-setup GITHUB_REPO=owner/name` makes the accounts,
-# and prints the repository variables that this needs. Without them, it is skipped.
+# Deploys both agents to Cloud Run, and the autopilot if the variable AUTOPILOT_SETTINGS is set.
+# `make gcp-setup GITHUB_REPO=owner/name` makes the accounts, and prints the repository variables
+# that this needs. Without them, it is skipped.
 name: Deploy cloud agents
 
 on:
@@ -32,7 +33,7 @@ jobs:
       # A project's first deploy creates the image repository, and fails if another got there first.
       max-parallel: 1
       matrix:
-        agent: [coder, reviewer]
+        agent: ${{ fromJSON(vars.AUTOPILOT_SETTINGS && '["coder", "reviewer", "autopilot"]' || '["coder", "reviewer"]') }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -50,6 +51,7 @@ jobs:
           PROJECT: ${{ vars.GCP_PROJECT }}
           REGION: ${{ vars.GCP_REGION }}
           GITHUB_TOKEN_SECRET: ${{ vars.GCP_TOKEN_SECRET }}
+          GITHUB_APP: ${{ vars.GCP_GITHUB_APP }}
           SETTINGS: ${{ vars[format('{0}_SETTINGS', matrix.agent)] }}
           SECRETS: ${{ vars[format('{0}_SECRETS', matrix.agent)] }}
           MAX_INSTANCES: ${{ vars[format('{0}_MAX_INSTANCES', matrix.agent)] }}

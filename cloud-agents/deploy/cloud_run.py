@@ -1,4 +1,4 @@
-"""`make deploy-coder` and `make deploy-reviewer`."""
+"""`make deploy-coder`, `make deploy-reviewer` and `make deploy-autopilot`."""
 
 import os
 import re
@@ -6,13 +6,15 @@ import sys
 
 from gcloud import Gcloud
 from script import (
+    AGENTS,
     DEFAULT_REGION,
     account,
     assignments,
+    autopilot_secrets,
+    forge_secrets,
     plain_settings,
     project,
     run_script,
-    token_secret,
     variable,
     words,
 )
@@ -26,10 +28,12 @@ OWN_SETTINGS = {
     "coder": {"SANDBOX": "required"},
     "reviewer": {},
 }
+# The most that Cloud Run allows. By default a task may wait for 1500 s, and then work for 1500 s.
+REQUEST_SECONDS = "3600"
 
 
-def deploy_arguments(agent: str) -> list[str]:
-    region, secrets = variable("REGION", DEFAULT_REGION), _secrets()
+def agent_arguments(agent: str) -> list[str]:
+    region, secrets = variable("REGION", DEFAULT_REGION), _secrets(forge_secrets())
     settings = {
         "GOOGLE_CLOUD_PROJECT": project(),
         "GOOGLE_CLOUD_LOCATION": region,
@@ -43,11 +47,57 @@ def deploy_arguments(agent: str) -> list[str]:
         *("--source", f"cloud-agents/{agent}"),
         "--no-allow-unauthenticated",
         *("--service-account", account(f"{agent}-agent")),
+        *_common_flags(secrets, settings, MEMORY[agent], REQUEST_SECONDS),
+    ]
+
+
+def autopilot_arguments(gcloud: Gcloud) -> list[str]:
+    """The one public service. It runs in the Reviewer's image, and only calls the agents."""
+    region, settings = variable("REGION", DEFAULT_REGION), plain_settings()
+    if not settings.get("ALLOWED_REPOS"):
+        raise AgentError("name the autopilot's repositories: SETTINGS=ALLOWED_REPOS=OWNER/NAME")
+    flags = _common_flags(_secrets(forge_secrets() | autopilot_secrets()), settings, "1Gi", "60")
+    urls = [f"--{agent}={_url(gcloud, agent, region)}" for agent in AGENTS]
+    return [
+        *("run", "deploy", "autopilot"),
+        *("--region", region),
+        *("--source", "cloud-agents/reviewer"),
+        *("--command", "cloud-agents"),
+        *("--args", ",".join(["serve", "autopilot", "--host=0.0.0.0", *urls, "--cloud-run-auth"])),
+        "--allow-unauthenticated",
+        *("--service-account", account("autopilot")),
+        *flags,
+    ]
+
+
+def _url(gcloud: Gcloud, agent: str, region: str) -> str:
+    if gcloud.dry_run:
+        return f"{agent.upper()}_URL"
+    listed = gcloud.read(
+        "run", "services", "list", "--region", region, fields="metadata.name,status.url"
+    )
+    for name, url in listed:
+        if name == f"{agent}-agent" and url:
+            return url
+    raise AgentError(f"{agent}-agent does not run in {region}: run `make deploy-{agent}` first")
+
+
+def let_autopilot_call(gcloud: Gcloud) -> None:
+    member, region = f"serviceAccount:{account('autopilot')}", variable("REGION", DEFAULT_REGION)
+    for agent in AGENTS:
+        service = f"{agent}-agent"
+        gcloud.grant("run services", service, "roles/run.invoker", member, "--region", region)
+
+
+def _common_flags(
+    secrets: dict[str, str], settings: dict[str, str], memory: str, timeout: str
+) -> list[str]:
+    return [
         # `--set-…` would remove all that is not named here, such as an operator's AUTH_TOKEN.
         *("--update-secrets", _as_flag(secrets)),
         *("--update-env-vars", _as_flag(settings)),
-        *("--memory", MEMORY[agent]),
-        *("--timeout", "900"),
+        *("--memory", memory),
+        *("--timeout", timeout),
         # A task continues after its request has returned, so the instance must stay, with its CPU.
         *("--min-instances", "1"),
         *("--max-instances", _max_instances(secrets)),
@@ -57,8 +107,8 @@ def deploy_arguments(agent: str) -> list[str]:
     ]
 
 
-def _secrets() -> dict[str, str]:
-    secrets = {"GITHUB_TOKEN": token_secret(), **assignments("SECRETS")}
+def _secrets(defaults: dict[str, str]) -> dict[str, str]:
+    secrets = defaults | assignments("SECRETS")
     for name, secret in secrets.items():
         if not re.fullmatch(r"(projects/\d+/secrets/)?[\w-]+(:[\w-]+)?", secret):
             raise AgentError(f"SECRETS: give {name} a secret's name or name:version, not its value")
@@ -88,8 +138,12 @@ def _as_flag(values: dict[str, str]) -> str:
 
 
 def main() -> None:
-    agent, gcloud = sys.argv[1], Gcloud()
-    arguments = deploy_arguments(agent)
+    service, gcloud = sys.argv[1], Gcloud()
+    if service == "autopilot":
+        agent, arguments = "reviewer", autopilot_arguments(gcloud)
+        let_autopilot_call(gcloud)
+    else:
+        agent, arguments = service, agent_arguments(service)
     os.chdir(ROOT)
     if gcloud.dry_run:
         gcloud.change(*arguments)

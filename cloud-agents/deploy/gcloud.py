@@ -9,6 +9,9 @@ from script import project, switch
 
 from cloud_agents.errors import AgentError
 
+# A new account can take a minute to become visible to the services that grant it roles.
+GRANT_TRIES = 6
+
 
 class Gcloud:
     def __init__(self) -> None:
@@ -36,6 +39,19 @@ class Gcloud:
             if attempt + 1 < tries:
                 print("Trying that again.", file=sys.stderr)
         _require_success(done)
+
+    def grant(self, group: str, resource: str, role: str, member: str, *flags: str) -> None:
+        held = self.read(
+            *(*group.split(), "get-iam-policy", resource, *flags),
+            *("--flatten", "bindings[].members"),
+            fields="bindings.role,bindings.members,bindings.condition.title",
+        )
+        if [role, member, ""] not in held:
+            self.change(
+                *(*group.split(), "add-iam-policy-binding", resource, *flags),
+                *("--member", member, "--role", role, "--condition", "None"),
+                tries=GRANT_TRIES,
+            )
 
     def _command(self, args: list[str]) -> list[str]:
         return ["gcloud", *args, "--project", self.project, "--quiet"]

@@ -3,11 +3,23 @@
 import getpass
 import re
 import sys
+from collections.abc import Iterable
+from pathlib import Path
 
 from gcloud import Gcloud
-from script import DEFAULT_REGION, account, run_script, token_secret, variable
+from script import (
+    DEFAULT_REGION,
+    account,
+    autopilot_secrets,
+    forge_secrets,
+    run_script,
+    switch,
+    variable,
+)
 
+from cloud_agents.cli import ENV_FILE
 from cloud_agents.errors import AgentError
+from cloud_agents.settings.loading import read_settings
 
 APIS = (
     "aiplatform",
@@ -25,6 +37,8 @@ AGENT_ROLES = {
     "coder-agent": ("roles/aiplatform.user",),
     "reviewer-agent": ("roles/aiplatform.user", "roles/discoveryengine.viewer"),
 }
+AUTOPILOT_ROLES = {"autopilot": ("roles/cloudsql.client",)}
+SAVED_BY_SETUP = ("GITHUB_APP_ID", "GITHUB_APP_PRIVATE_KEY", "WEBHOOK_SECRET")
 DEPLOYER, BUILDER = "agent-deployer", "agent-builder"
 WORKFLOW_ROLES = {
     DEPLOYER: ("roles/run.sourceDeveloper", "roles/serviceusage.serviceUsageConsumer"),
@@ -32,13 +46,10 @@ WORKFLOW_ROLES = {
 }
 POOL, PROVIDER = "cloud-agents", "github"
 
-# A new account can take a minute to become visible to the services that grant it roles.
-GRANT_TRIES = 6
 
-
-def enable_apis(gcloud: Gcloud) -> None:
+def enable_apis(gcloud: Gcloud, apis: Iterable[str]) -> None:
     enabled = gcloud.read("services", "list", "--enabled", fields="config.name")
-    if missing := [api for name in APIS if [api := f"{name}.googleapis.com"] not in enabled]:
+    if missing := [api for name in apis if [api := f"{name}.googleapis.com"] not in enabled]:
         gcloud.change("services", "enable", *missing)
 
 
@@ -49,20 +60,7 @@ def make_accounts(gcloud: Gcloud, roles: dict[str, tuple[str, ...]]) -> None:
             gcloud.change("iam", "service-accounts", "create", name)
     for name in roles:
         for role in roles[name]:
-            grant(gcloud, "projects", gcloud.project, role, f"serviceAccount:{account(name)}")
-
-
-def grant(gcloud: Gcloud, group: str, resource: str, role: str, member: str) -> None:
-    held = gcloud.read(
-        *(*group.split(), "get-iam-policy", resource, "--flatten", "bindings[].members"),
-        fields="bindings.role,bindings.members,bindings.condition.title",
-    )
-    if [role, member, ""] not in held:
-        gcloud.change(
-            *(*group.split(), "add-iam-policy-binding", resource),
-            *("--member", member, "--role", role, "--condition", "None"),
-            tries=GRANT_TRIES,
-        )
+            gcloud.grant("projects", gcloud.project, role, f"serviceAccount:{account(name)}")
 
 
 def allow_builds(gcloud: Gcloud, region: str) -> None:
@@ -72,39 +70,48 @@ def allow_builds(gcloud: Gcloud, region: str) -> None:
     )
     for [name] in [["DEFAULT_BUILD_ACCOUNT"]] if gcloud.dry_run else found:
         member = f"serviceAccount:{name.rpartition('/')[2]}"
-        grant(gcloud, "projects", gcloud.project, "roles/run.builder", member)
+        gcloud.grant("projects", gcloud.project, "roles/run.builder", member)
 
 
-def make_secret(gcloud: Gcloud, secret: str) -> None:
+def make_secret(gcloud: Gcloud, setting: str, secret: str, readers: Iterable[str]) -> None:
     if [secret] not in gcloud.read("secrets", "list", fields="name.basename()"):
         gcloud.change("secrets", "create", secret, "--replication-policy", "automatic")
-    for name in AGENT_ROLES:
+    for name in readers:
         member = f"serviceAccount:{account(name)}"
-        grant(gcloud, "secrets", secret, "roles/secretmanager.secretAccessor", member)
-    # An existing token is kept: this shell's GITHUB_TOKEN must not replace it.
+        gcloud.grant("secrets", secret, "roles/secretmanager.secretAccessor", member)
+    # An existing value is kept: what this shell holds must not replace it.
     versions = gcloud.read(
         "secrets", "versions", "list", secret, "--filter", "state:enabled", fields="name"
     )
     if not versions:
-        token = "" if gcloud.dry_run else _ask_for_token(secret)
-        gcloud.change("secrets", "versions", "add", secret, "--data-file=-", stdin=token)
+        value = "" if gcloud.dry_run else _ask_for(setting, secret)
+        gcloud.change("secrets", "versions", "add", secret, "--data-file=-", stdin=value)
 
 
-def _ask_for_token(secret: str) -> str:
-    token = variable("GITHUB_TOKEN")
-    if not token and sys.stdin.isatty():
-        token = getpass.getpass("The agents' GitHub token: ").strip()
-    if not token:
-        raise AgentError(f"the secret {secret} is empty: export GITHUB_TOKEN, and run this again")
-    return token
+def _ask_for(setting: str, secret: str) -> str:
+    if setting in SAVED_BY_SETUP and not variable(setting):
+        read_settings(Path(file) if (file := variable(ENV_FILE)) else None)
+    value = variable(setting)
+    if not value and setting not in SAVED_BY_SETUP and sys.stdin.isatty():
+        value = getpass.getpass(f"{setting}, for Secret Manager: ").strip()
+    if not value:
+        remedy = "run `cloud-agents setup github`, or " if setting in SAVED_BY_SETUP else ""
+        raise AgentError(
+            f"the secret {secret} is empty: {remedy}export {setting}, and run this again"
+        )
+    if setting == "DATABASE_URL" and not value.startswith("postgres"):
+        raise AgentError(
+            "DATABASE_URL must be PostgreSQL's: a Cloud Run disk dies with its instance"
+        )
+    return value
 
 
-def trust_workflow(gcloud: Gcloud, repo: str, branch: str) -> str:
+def trust_workflow(gcloud: Gcloud, repo: str, branch: str, services: Iterable[str]) -> str:
     """Lets one branch of one repository deploy, with no key. Returns the provider's name."""
     make_accounts(gcloud, WORKFLOW_ROLES)
-    for name in (*AGENT_ROLES, BUILDER):
+    for name in (*services, BUILDER):
         member = f"serviceAccount:{account(DEPLOYER)}"
-        grant(gcloud, "iam service-accounts", account(name), "roles/iam.serviceAccountUser", member)
+        gcloud.grant("iam service-accounts", account(name), "roles/iam.serviceAccountUser", member)
 
     pools, where = ("iam", "workload-identity-pools"), ("--location", "global")
     if [POOL] not in gcloud.read(*pools, "list", *where, fields="name.basename()"):
@@ -130,29 +137,39 @@ def trust_workflow(gcloud: Gcloud, repo: str, branch: str) -> str:
     pool = f"projects/{number}/locations/global/workloadIdentityPools/{POOL}"
     member = f"principalSet://iam.googleapis.com/{pool}/attribute.repository/{repo}"
     role = "roles/iam.workloadIdentityUser"
-    grant(gcloud, "iam service-accounts", account(DEPLOYER), role, member)
+    gcloud.grant("iam service-accounts", account(DEPLOYER), role, member)
     return f"{pool}/providers/{PROVIDER}"
 
 
 def main() -> None:
-    gcloud, secret, region = Gcloud(), token_secret(), variable("REGION", DEFAULT_REGION)
+    gcloud, region = Gcloud(), variable("REGION", DEFAULT_REGION)
+    secrets, autopilot = forge_secrets(), switch("AUTOPILOT")
     repo, branch = variable("GITHUB_REPO"), variable("DEPLOY_BRANCH", "main")
     if repo and not re.fullmatch(r"[\w.-]+/[\w.-]+(?<!\.git)", repo):
         raise AgentError("GITHUB_REPO must be owner/name, spelled as GitHub shows it")
     if not re.fullmatch(r"[\w./-]+", branch):
         raise AgentError("DEPLOY_BRANCH must be a branch's name, such as main")
 
-    enable_apis(gcloud)
-    make_accounts(gcloud, AGENT_ROLES)
+    roles = {**AGENT_ROLES, **(AUTOPILOT_ROLES if autopilot else {})}
+    enable_apis(gcloud, (*APIS, "sqladmin") if autopilot else APIS)
+    make_accounts(gcloud, roles)
     allow_builds(gcloud, region)
-    make_secret(gcloud, secret)
+    for setting, secret in secrets.items():
+        make_secret(gcloud, setting, secret, roles)
+    for setting, secret in autopilot_secrets().items() if autopilot else ():
+        make_secret(gcloud, setting, secret, AUTOPILOT_ROLES)
     if repo:
-        provider = trust_workflow(gcloud, repo, branch)
+        provider = trust_workflow(gcloud, repo, branch, roles)
         print(f"# Give {repo} these Actions variables:")
         print(f"#   GCP_PROJECT={gcloud.project}\n#   GCP_REGION={region}")
         print(f"#   GCP_WORKLOAD_IDENTITY_PROVIDER={provider}")
+        if switch("GITHUB_APP"):
+            print("#   GCP_GITHUB_APP=1")
     if not gcloud.dry_run:
-        print(f"# Ready. Next: make deploy-coder deploy-reviewer PROJECT={gcloud.project}")
+        given = f"PROJECT={gcloud.project}" + " GITHUB_APP=1" * switch("GITHUB_APP")
+        print(f"# Ready. Next: make deploy-coder deploy-reviewer {given}")
+        if autopilot:
+            print(f"# Then: make deploy-autopilot {given} SETTINGS=ALLOWED_REPOS=OWNER/NAME")
 
 
 if __name__ == "__main__":

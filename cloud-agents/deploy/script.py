@@ -57,6 +57,21 @@ def token_secret() -> str:
     return name
 
 
+def forge_secrets() -> dict[str, str]:
+    """The settings by which every service signs in to GitHub, each with its secret's name."""
+    if switch("GITHUB_APP"):
+        return _secret_names("GITHUB_APP_ID", "GITHUB_APP_PRIVATE_KEY")
+    return {"GITHUB_TOKEN": token_secret()}
+
+
+def autopilot_secrets() -> dict[str, str]:
+    return _secret_names("WEBHOOK_SECRET", "DATABASE_URL")
+
+
+def _secret_names(*settings: str) -> dict[str, str]:
+    return {setting: f"cloud-agents-{setting}" for setting in settings}
+
+
 def words(name: str) -> list[str]:
     try:
         return shlex.split(variable(name))

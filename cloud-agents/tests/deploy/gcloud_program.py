@@ -12,6 +12,7 @@ from pathlib import Path
 
 FILE = Path(os.environ["GCLOUD_STATE"])
 SWITCHES = ("--quiet", "--enabled", "--no-allow-unauthenticated", "--no-cpu-throttling")
+SWITCHES += ("--allow-unauthenticated",)
 POOLS = "iam workload-identity-pools"
 OIDC = "location workload-identity-pool issuer-uri attribute-mapping attribute-condition"
 FLAGS = {
@@ -32,7 +33,11 @@ FLAGS = {
     f"{POOLS} providers update-oidc": OIDC,
     "run deploy": "region source no-allow-unauthenticated service-account memory timeout cpu "
     "set-secrets set-env-vars update-secrets update-env-vars min-instances max-instances "
-    "no-cpu-throttling execution-environment build-service-account",
+    "no-cpu-throttling execution-environment build-service-account "
+    "allow-unauthenticated command args",
+    "run services list": "region",
+    "run services get-iam-policy": "region flatten",
+    "run services add-iam-policy-binding": "region member role condition",
 }
 for _group in ("projects", "secrets", "iam service-accounts"):
     FLAGS[f"{_group} get-iam-policy"] = "flatten"
@@ -101,6 +106,10 @@ def read(state, command, name):
             {"serviceAccountEmail": f"projects/123456/serviceAccounts/{BUILD_ACCOUNT}"}
         ],
         "iam service-accounts list": [{"email": email} for email in state["accounts"]],
+        "run services list": [
+            {"metadata.name": service, "status.url": f"https://{service}.example"}
+            for service in state["services"]
+        ],
         "secrets list": [{"name.basename()": secret} for secret in state["secrets"]],
         "secrets versions list": [{"name": str(n)} for n, _ in enumerate(versions, 1)],
         f"{POOLS} list": [{"name.basename()": pool} for pool in state["pools"]],

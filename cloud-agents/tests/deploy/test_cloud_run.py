@@ -23,7 +23,7 @@ def test_a_dry_run_prints_the_whole_command_and_does_nothing(checkout, agent, me
         gcloud run deploy {agent}-agent --region us-central1 --source cloud-agents/{agent}
         --no-allow-unauthenticated --service-account {agent}-agent@my-project.iam.gserviceaccount.com
         --update-secrets GITHUB_TOKEN=revka-GITHUB_TOKEN:latest --update-env-vars {VERTEX}{more}
-        --memory {memory} --timeout 900 --min-instances 1 --max-instances 1 --no-cpu-throttling
+        --memory {memory} --timeout 3600 --min-instances 1 --max-instances 1 --no-cpu-throttling
         --execution-environment gen2 --project my-project --quiet""")  # noqa: E501
     assert checkout.project["calls"] == []
     assert not (checkout.folder(agent) / "staged").exists()
