@@ -50,6 +50,16 @@ jobs:
           docker run --detach --name agent --env ALLOW_UNAUTHENTICATED=true --publish 127.0.0.1:8080:8080 agent
           trap 'docker logs agent' EXIT
           curl --fail --retry 30 --retry-delay 1 --retry-all-errors http://127.0.0.1:8080/health
+      - name: The sandbox is bubblewrap under the Compose file's options
+        if: matrix.agent == 'coder'
+        run: |
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+          docker compose --file cloud-agents/deploy/compose.yaml run --build --rm autopilot python -c '
+          from cloud_agents.sandbox.factory import open_sandbox
+          from cloud_agents.settings import Settings
+          open_sandbox(Settings(sandbox="bubblewrap"))'
+        env:
+          CLOUD_AGENTS_ENV_FILE: /dev/null
       - name: The Coder's image has its tools
         if: matrix.agent == 'coder'
         run: docker exec agent sh -ec 'git --version; bwrap --version; uv --version; npm --version'

@@ -25,11 +25,13 @@ RUN useradd --create-home --uid 10001 agent
 
 ENV RUSTUP_HOME=/usr/local/rustup
 ENV PATH=/app/venv/bin:/usr/local/go/bin:/usr/local/cargo/bin:$PATH
+# The autopilot has both agents in one process: coder,reviewer.
+ARG EXTRAS=coder
 ARG UV_COMPILE_BYTECODE=1
 ARG UV_NO_CACHE=1
 RUN python -m venv venv \
     && venv/bin/pip install --no-cache-dir --constraint staged/constraints.txt uv \
-    && uv pip install --python venv --constraint staged/constraints.txt "$(ls staged/*.whl)[coder]"
+    && uv pip install --python venv --constraint staged/constraints.txt "$(ls staged/*.whl)[${EXTRAS}]"
 
 USER 10001
 # Not every runtime takes this from /etc/passwd.
