@@ -1,7 +1,9 @@
 """`cloud-agents setup`, with the test as the browser."""
 
+import hmac
 import html
 import json
+import queue
 import re
 import subprocess
 from contextlib import contextmanager
@@ -14,7 +16,9 @@ from cli.command import cloud_agents
 from cloud_agents.forge.github.tracker import GitHubTrackers
 from cloud_agents.settings import Settings
 from coder.shop import ADD_TEST, FILES, FIX_BUG, OPEN, QUICK_RUNNER, Shop
+from programs import needs
 from servers import COMMAND
+from standins.loopback import Response, StandIn
 from standins.model import together
 
 
@@ -107,4 +111,37 @@ def test_what_is_wrong_is_said_before_anything_is_created(github, file):
         (("--env-file", file, "--port", github.port), "cannot listen"),
     ):
         assert message in cloud_agents("setup", "github", *args).err
+    assert "set GITEA_URL" in cloud_agents("setup", "gitea", "acme/api", "--env-file", file).err
     assert github.requests == []
+
+
+class Receiver(StandIn):
+    def __init__(self):
+        self.deliveries = queue.Queue()
+
+    def handle(self, request):
+        self.deliveries.put(request)
+        return Response()
+
+
+@pytest.mark.slow
+@needs("gitea")
+def test_a_real_gitea_signs_its_deliveries_with_the_saved_secret(gitea, file):
+    repo = gitea.ann.add_repo("acme/api", {})
+    repo.add_collaborator(gitea.bot)
+    with Receiver() as receiver:
+        command = ("--env-file", file, "setup", "gitea", "acme/api", "--url", receiver.url)
+        assert "an admin's GITEA_TOKEN" in cloud_agents(*command).err
+        for _ in range(2):
+            done = cloud_agents(*command, env={"GITEA_TOKEN": gitea.ann.token})
+            assert done.code == 0, done.err
+        repo.add_issue("Bug")
+        delivery = receiver.deliveries.get(timeout=60)
+
+    [(name, secret)] = dotenv_values(file).items()
+    assert (name, "#" in file.read_text(), secret in done.out) == ("WEBHOOK_SECRET", False, False)
+    assert "ALLOWED_REPOS=acme/api cloud-agents" in done.out
+    assert [label["name"] for label in repo.api("GET", "/labels")] == ["agent"]
+    assert (len(repo.api("GET", "/hooks")), delivery.path) == (1, "/webhook")
+    signature = hmac.new(secret.encode(), delivery.body, "sha256").hexdigest()
+    assert delivery.headers["X-Hub-Signature-256"] == f"sha256={signature}"
