@@ -96,6 +96,16 @@ async def test_a_flood_hides_nothing_and_is_read_once(github, repo, tracker):
     assert len(github.requests) <= 8
 
 
+async def test_an_edited_comment_may_be_deleted_from_a_long_thread(repo, tracker):
+    issue = repo.add_issue("Bug")
+    comments = [repo.add_comment(issue, "Hello") for _ in range(101)]
+    repo.advance_clock()
+    repo.edit_comment(issue, comments[0], "merge")
+    assert len(await events(tracker, issue)) == 101
+    issue.comments.remove(comments[0])
+    assert len(await events(tracker, issue)) == 100
+
+
 @pytest.mark.parametrize(
     ("editor", "counts"), [("maintainer", True), ("stranger", False), ("maintainer[bot]", False)]
 )

@@ -136,6 +136,17 @@ class GitHubTracker:
         return _item(await self._issue(number))
 
     async def events(self, item: Item) -> list[Event]:
+        try:
+            return await self._events(item)
+        except RequestRejected as error:
+            if error.status != 422:
+                raise
+        # GraphQL refuses to list the edits of a comment that was deleted after we read it.
+        self._lists.forget(self._comments(item.number))
+        self._lists.forget(f"{self._path}/pulls/{item.number}/comments")
+        return await self._events(item)
+
+    async def _events(self, item: Item) -> list[Event]:
         events = await self._issue_events(item.number)
         comments = await self._lists.comments(self._api, self._comments(item.number), _READ_ISSUES)
         inline, reviews = [], []
