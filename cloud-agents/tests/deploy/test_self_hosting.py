@@ -33,8 +33,9 @@ def test_compose_reads_the_settings_that_setup_saves(tmp_path):
     saved = {"GITHUB_APP_PRIVATE_KEY": "a key\nin lines\n", "SANDBOX": "none"}
     save_settings(tmp_path / "cloud-agents/settings.env", saved)
     command = ["docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format", "json"]
+    env = environment(XDG_CONFIG_HOME=str(tmp_path), DOCKER_HOST=f"unix://{tmp_path}/no-engine")
 
-    config = json.loads(run(command, env=environment(XDG_CONFIG_HOME=str(tmp_path))))
+    config = json.loads(run(command, env=env))
 
     assert config["services"]["autopilot"]["environment"] == {
         "GITHUB_APP_PRIVATE_KEY": r"a key\nin lines",
