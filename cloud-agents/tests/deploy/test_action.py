@@ -1,15 +1,18 @@
 """The action's steps, run as a runner runs them."""
 
+import asyncio
 import json
 import re
 import shutil
 import subprocess
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
 import yaml
 
+from cloud_agents.demo.servers import make_shop
 from deploy.checkout import ROOT, environment, run
 from deploy.jobs import Fix, Review
 from programs import needs
@@ -95,6 +98,23 @@ def test_it_fixes_the_issue_of_the_event(action, github, model, tmp_path):
     assert (outputs["pr-number"], outputs["head-sha"]) == (str(pull.number), pull.head_sha)
     assert not (tmp_path / "pasted").exists()
     assert re.fullmatch(r"(?s)::stop-commands::(\w+)\n.*\n::\1::\n", log)
+
+
+@pytest.mark.slow
+def test_run_names_the_revised_commit_that_it_merged(action, github, monkeypatch, tmp_path):
+    asyncio.run(make_shop(shop := tmp_path / "shop"))
+    names = git(shop, "ls-files").splitlines()
+    repo = github.add_repo("acme/shop", {name: (shop / name).read_text() for name in names})
+    issue = repo.add_issue("Discounts are a cent too low", "Round them.")
+    monkeypatch.setenv("MODEL_SCRIPT", str(files("cloud_agents.demo") / "script.json"))
+
+    outputs, log = action({"github.event.issue.number": issue.number}, command="run", merge="true")
+
+    assert outputs["exit-code"] == "0", log
+    result = json.loads(Path(outputs["result-file"]).read_text())
+    assert (result["ending"], result["revisions"], issue.state) == ("merged", 1, "closed")
+    assert outputs["head-sha"] == result["review"]["head_sha"]
+    assert outputs["pr-number"] == str(result["pull"]["pr_number"])
 
 
 @pytest.mark.slow
