@@ -12,6 +12,7 @@ from typing import Any
 
 from cloud_agents.forge.gitea import responses
 from cloud_agents.forge.gitea.api import GiteaApi
+from cloud_agents.forge.gitea.issues import Issues
 from cloud_agents.forge.gitea.locks import exclusive
 from cloud_agents.forge.gitea.writers import Writers
 from cloud_agents.forge.markers import comment_marker, marked_key
@@ -50,11 +51,25 @@ class Reviews:
         return sorted(pairs, key=lambda pair: pair[0]["id"])
 
     async def read(self, number: int) -> list[Review]:
+        posts = await self.submitted(number)
+        replaced = await self._replaced(number, posts)
         return [
-            responses.review(post, post["official"] or await self._writers.trusts(post))
-            for post in await self.submitted(number)
+            responses.review(
+                post | {"dismissed": False} if post["id"] in replaced else post,
+                post["official"] or await self._writers.trusts(post),
+            )
+            for post in posts
             if post["body"] or post["state"] != "COMMENT"
         ]
+
+    async def _replaced(self, number: int, posts: Sequence[Any]) -> set[int]:
+        """Requests for changes that Gitea calls dismissed only because a later verdict followed.
+
+        A person's dismissal overrules the review's findings, and is in the timeline.
+        """
+        flagged = {p["id"] for p in posts if p["dismissed"] and p["state"] == "REQUEST_CHANGES"}
+        timeline = await Issues(self._api, self._writers).timeline(number) if flagged else []
+        return flagged - {e["review_id"] for e in timeline if e["type"] == "dismiss_review"}
 
     async def post(
         self, pull: PullRequest, approve: bool | None, body: str, comments: Sequence[InlineComment]
