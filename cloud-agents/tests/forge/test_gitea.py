@@ -112,9 +112,31 @@ async def test_a_branch_rule_and_a_failure_past_the_first_page_of_statuses_are_s
         assert (await repository.pull_request(number)).merge_state == "blocked"
         host.repo.review(number, "APPROVED")
         assert (await repository.pull_request(number)).merge_state == "clean"
-        assert (await repository.branch_rules("develop")).required_checks == {"ci"}
+        rules = await repository.branch_rules("develop")
+        assert rules.missing_checks({"ci"}) == ["x/*"]
+        assert rules.missing_checks({"x/1"}) == ["ci"]
         states = [check.state for check in await repository.checks(head)]
     assert (len(states), states.count("failed")) == (51, 1)
+
+
+async def test_a_request_for_changes_is_dismissed_by_a_person_and_not_by_the_next_one(host):
+    host.commit("topic", {"app.py": "new\n"})
+    number = host.repo.add_pull("topic", "Change")
+    async with opened() as repository:
+        pull = await repository.pull_request(number)
+        for body in ("First", "Second"):
+            await repository.post_review(pull, approve=False, body=body, comments=[])
+        second = host.repo.api("GET", f"/pulls/{number}/reviews")[-1]["id"]
+        host.repo.api("POST", f"/pulls/{number}/reviews/{second}/dismissals", {"message": "No"})
+        await repository.post_review(pull, approve=False, body="Third", comments=[])
+        states = [review.state for review in await repository.reviews(number)]
+    assert states == ["changes_requested", "dismissed", "changes_requested"]
+
+
+async def test_an_account_that_only_reads_is_told_that_it_cannot_push(gitea, host):
+    assert (await open_forge(Settings()).access(NAME)).can_push
+    host.repo.add_collaborator(gitea.bot, "read")
+    assert "cannot push" in (await open_forge(Settings()).access(NAME)).problem
 
 
 async def test_a_member_of_a_team_that_only_reads_is_not_trusted(gitea):

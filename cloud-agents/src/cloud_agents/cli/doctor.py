@@ -153,7 +153,7 @@ async def _merging(settings: Settings, repo: str) -> Diagnosis:
     if obstacles := list(_merge_obstacles(branch, rules, fix_rules, denied)):
         return "warn", ". ".join(obstacles)
     needs = [
-        *(f"the check {name}" for name in sorted(rules.required_checks)),
+        *(f"the check {name}" for name in rules.missing_checks(set())),
         *(["a proof"] if config.require_proof else []),
         *(["a posted approval"] if config.require_review else []),
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Literal, Self
 
 MergeMethod = Literal["squash", "merge", "rebase"]
@@ -146,6 +147,8 @@ class BranchRules:
     """Those that are allowed, in the order that we prefer."""
     queue: bool = False
     required_checks: set[str] = field(default_factory=set)
+    check_patterns: set[str] = field(default_factory=set)
+    """Shell patterns, each of which some check must match."""
     up_to_date: bool = False
     """The head must contain the base."""
     approvals: int = 0
@@ -154,6 +157,11 @@ class BranchRules:
     """Further requirements, in words."""
     complete: bool = True
     """False where the branch has protection that we may not read."""
+
+    def missing_checks(self, names: set[str]) -> list[str]:
+        """The required names and patterns that none of these satisfies."""
+        unmatched = {p for p in self.check_patterns if not any(fnmatchcase(n, p) for n in names)}
+        return sorted((self.required_checks | unmatched) - names)
 
     @property
     def requirements(self) -> list[str]:

@@ -157,7 +157,7 @@ def waiting_for(
         return f"pending checks: {named(pending, _MAX_NAMES)}"
     if pull.mergeable is None or pull.merge_state == "unknown":
         return "the forge to look for conflicts"
-    missing = sorted(rules.required_checks - {check.name for check in checks})
+    missing = rules.missing_checks({check.name for check in checks})
     # Of checks that the token cannot read, only GitHub's summary tells.
     if missing and sees_all_checks:
         return f"required checks to register: {named(missing, _MAX_NAMES)}"

@@ -31,8 +31,8 @@ class GiteaForge:
         if repo_name is None:
             return RepoPermissions(account=account)
         try:
-            async with self._connect(repo_name) as (api, _):
-                can_push = await _accepts_push(api)
+            async with self._connect(repo_name) as (api, metadata):
+                can_push = metadata["permissions"]["push"] and await _accepts_push(api)
                 hidden = await Writers(api).hidden_teams()
         except ForgeError as error:
             return RepoPermissions(
@@ -61,7 +61,7 @@ class GiteaForge:
 
 
 async def _accepts_push(api: GiteaApi) -> bool:
-    """Asks git's own endpoint: the API reports the user's rights, which a token may not have."""
+    """Whether the token's scopes allow it. Any reader may get this far, to push to `refs/for/`."""
     url = f"{api.server.url}/{api.repo_name}.git/info/refs"
     try:
         await api.read(url, 0, service="git-receive-pack")

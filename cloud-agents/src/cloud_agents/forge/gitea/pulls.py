@@ -156,7 +156,7 @@ def _refusal(
         return f"it conflicts with {pull.base_branch}"
     overtaken = "push out of date" in error.reason  # by another merge
     if not overtaken and "try again later" not in error.reason:
-        return str(error)
+        return f"Gitea refused: {error.reason}" if error.status == 405 else str(error)
     if is_late:
         return (
             f"for {_RECHECK_SECONDS} s Gitea has either been looking for conflicts or found one: "

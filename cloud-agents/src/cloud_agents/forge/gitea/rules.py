@@ -12,7 +12,7 @@ _METHOD_SETTINGS: dict[MergeMethod, str] = {
     "merge": "allow_merge_commits",
     "rebase": "allow_rebase",
 }
-_PATTERN = re.compile(r"[*?\[{]")
+_PATTERN = re.compile(r"[*?\[{\\]")
 
 
 async def read_branch_rules(api: GiteaApi, metadata: Any, branch: str) -> BranchRules:
@@ -22,9 +22,11 @@ async def read_branch_rules(api: GiteaApi, metadata: Any, branch: str) -> Branch
         return rules
     rules.approvals = about["required_approvals"]
     if about["enable_status_check"]:
-        # Gitea itself refuses a merge while no check matches a pattern.
-        names = about["status_check_contexts"] or ()
+        names = about["status_check_contexts"] or ["*"]
         rules.required_checks = {name for name in names if not _PATTERN.search(name)}
+        # Braces and escapes are left to Gitea, which refuses a merge while no check matches.
+        plain = {name for name in names if not re.search(r"[{\\]", name)}
+        rules.check_patterns = plain - rules.required_checks
     if not about["user_can_merge"]:
         rules.other.add("an account that is allowed to merge")
     # Only an admin is told the rule's name, and may read the rest.
