@@ -109,7 +109,7 @@ def _show_fix(result: FixResult, detail: FixDetail) -> None:
         counts = {"passed": run.passed, "failed": run.failed, "skipped": run.skipped}
         tally = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
         tally = tally or f"exit code {run.exit_code}"
-        out.print(printable(f"{run.label:<34}{tally:<22}{run.command}"))
+        out.print(printable(f"{run.label:<40}{tally:<22}{run.command}"))
     for label, names in (
         ("new failures", detail.new_failures),
         ("removed tests", detail.removed_tests),
