@@ -13,14 +13,16 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, InvocationContext
 from google.adk.events import Event
-from google.genai.types import Content, Part
+from google.genai.types import Content, FunctionCall, FunctionResponse, Part
 
 from cloud_agents.agents import AgentId
 from cloud_agents.errors import AgentError
 from cloud_agents.factory import build_agent
 from cloud_agents.redact import Redactor
 from cloud_agents.settings.loading import read_settings
-from cloud_agents.tasks.engine import TaskFinished
+from cloud_agents.tasks.engine import TaskFinished, follow
+from cloud_agents.tasks.events import Event as TaskEvent
+from cloud_agents.tasks.events import ModelReply, Step, ToolCall, ToolResult
 from cloud_agents.tasks.intake import parse_request
 from cloud_agents.tasks.memory import MemoryEngine
 from cloud_agents.tasks.task import Task
@@ -46,13 +48,13 @@ class RootAgent(BaseAgent):
             yield self._failure(ctx, str(error))
             return
 
-        seen = 0
         try:
-            async with aclosing(engine.watch(task.owner, task.id)) as changes:
-                async for task in changes:
-                    for step in task.steps_after(seen):
-                        yield self._event(ctx, Part(text=f"{step}\n", thought=True), partial=True)
-                    seen = task.step_count
+            async with aclosing(follow(engine, task)) as stream:
+                async for item in stream:
+                    if isinstance(item, Task):
+                        task = item
+                    elif event := self._as_adk_event(ctx, item):
+                        yield event
         finally:
             # The caller disconnected, and has no way to ask for the result later.
             if not task.state.finished:
@@ -65,16 +67,32 @@ class RootAgent(BaseAgent):
         else:
             yield self._event(ctx, _as_json(task.result), custom_metadata=detail)
 
+    def _as_adk_event(self, ctx: InvocationContext, event: TaskEvent) -> Event | None:
+        """Text is a partial thought, so that the result stays the one final response."""
+        match event:
+            case ToolCall():
+                call = FunctionCall(id=event.call_id, name=event.name, args=event.arguments)
+                return self._event(ctx, Part(function_call=call))
+            case ToolResult():
+                output = {"error" if event.failed else "result": event.output}
+                response = FunctionResponse(id=event.call_id, name=event.name, response=output)
+                return self._event(ctx, Part(function_response=response), role="user")
+            case Step(text=text) | ModelReply(text=text) if text:
+                return self._event(ctx, Part(text=f"{text}\n", thought=True), partial=True)
+        return None
+
     def _failure(self, ctx: InvocationContext, reason: str, **fields: Any) -> Event:
         part = _as_json({"error": reason})
         return self._event(ctx, part, error_code="TASK_FAILED", error_message=reason, **fields)
 
-    def _event(self, ctx: InvocationContext, part: Part, **fields: Any) -> Event:
+    def _event(
+        self, ctx: InvocationContext, part: Part, role: str = "model", **fields: Any
+    ) -> Event:
         return Event(
             invocation_id=ctx.invocation_id,
             author=self.name,
             branch=ctx.branch,
-            content=Content(role="model", parts=[part]),
+            content=Content(role=role, parts=[part]),
             **fields,
         )
 

@@ -46,6 +46,17 @@ def named(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(map(printable, names[:most])) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def dollars(amount: float | None) -> str:
+    """Small amounts keep four places, since a model call often costs less than a cent."""
+    if amount is None:
+        return "unknown"
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
 def inert(text: str) -> str:
     """Markdown that pings nobody, closes no issue, embeds no image, and holds no HTML or mark.
 

@@ -12,11 +12,12 @@ import sys
 import time
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cloud_agents.errors import AgentError
 from cloud_agents.logs import configure_logging
 from cloud_agents.settings import Settings
+from cloud_agents.tasks.events import ModelReply, ToolResult
 from cloud_agents.tasks.intake import parse_request
 from cloud_agents.tasks.skill import Agent, InputRequired, Skill
 from cloud_agents.tasks.task import ParsedRequest, Task
@@ -29,7 +30,10 @@ class Job(BaseModel):
     name: str
     acts: list[str] = []
     """In order: say TEXT, wait GATE, note EVENT, write, ask TEXT, fail TEXT, crash, garble,
-    kill."""
+    kill, title TEXT, output TEXT, flood COUNT, spend MODEL [USD], month."""
+    # Left out when unset, so that the jobs in a released database keep their digests.
+    repo_name: str | None = Field(None, exclude_if=lambda name: name is None)
+    issue_number: int | None = Field(None, exclude_if=lambda number: number is None)
     lock: str | None = None
     lock_acts: list[str] = []
 
@@ -55,7 +59,8 @@ class FakeAgent:
             output=Done,
             run=self._run,
             uses_model=False,
-            resource=lambda job: "acme/api",
+            resource=lambda job: job.repo_name or "acme/api",
+            number=lambda job: job.issue_number,
             lock=self._lock,
         )
         self.agent = Agent(
@@ -115,6 +120,26 @@ class FakeAgent:
                 context.detail["not JSON"] = object()
             case ["kill"]:
                 os.kill(os.getpid(), signal.SIGKILL)
+            case _:
+                await self._report(act, context)
+
+    async def _report(self, act, context):
+        match act.split(" ", 1):
+            case ["title", text]:
+                context.set_title(text)
+            case ["output", text]:
+                context.record(ToolResult(chat="job", call_id="1", name="run", output=text))
+            case ["flood", count]:
+                for _ in range(int(count)):
+                    await self._report(f"output {'x' * 1000}", context)
+            case ["spend", text]:
+                model, _, usd = text.partition(" ")
+                cost = float(usd) if usd else None
+                reply = ModelReply(chat="job", model=model, input_tokens=100, cost_usd=cost)
+                context.usage.add(reply)
+                context.record(reply)
+            case ["month"]:
+                context.detail["month"] = await context.cost_this_month()
             case _:
                 raise RuntimeError(act)
 

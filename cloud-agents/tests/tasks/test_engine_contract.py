@@ -5,6 +5,7 @@ A durable engine takes long to start, so the tests of a class share one, each as
 
 import asyncio
 from contextlib import aclosing
+from datetime import timedelta
 from functools import partial
 from uuid import uuid4
 
@@ -14,17 +15,21 @@ import pytest_asyncio
 from cloud_agents.errors import AgentError
 from cloud_agents.factory import open_engine
 from cloud_agents.settings import Settings
+from cloud_agents.tasks.costs import CostQuery
 from cloud_agents.tasks.engine import (
     MAX_AWAITING_INPUT,
     EngineUnavailable,
+    EventQuery,
     QueueFull,
     TaskConflict,
     TaskFinished,
     TaskNotFound,
     TaskQuery,
+    follow,
     settle,
 )
 from cloud_agents.tasks.task import ParsedRequest, State, Task, now
+from cloud_agents.tasks.transcript import MAX_EVENTS, MAX_TEXT_CHARS
 from databases import postgres_server
 from tasks.fake_agent import NEEDS_INPUT, FakeAgent, eventually
 
@@ -175,7 +180,7 @@ class TestTasks:
         with pytest.raises(AgentError, match="over quota"):
             await engine.submit(job("refused"), refuse)
 
-        assert (await engine.list(owner, TaskQuery())).total == 0
+        assert (await engine.list(owner, TaskQuery(count=True))).total == 0
         assert (await run(engine, job("refused"))).state is State.COMPLETED
 
     async def test_owners_neither_see_nor_block_each_others_ids(self, engine, job, owner):
@@ -217,14 +222,94 @@ class TestTasks:
         failed = await run(engine, job("failed", "fail no"))
 
         async def ids(**query):
-            page = await engine.list(owner, TaskQuery(**query))
+            page = await engine.list(owner, TaskQuery(**query, count=True))
             return [task.id for task in page.tasks], page.total, page.more
 
         assert await ids(limit=2) == (["failed", "t2"], 4, True)
         assert await ids(limit=2, before=(done[2].created_at, "t2")) == (["t1", "t0"], 4, False)
         assert await ids(context_id="c0") == (["t2", "t0"], 2, False)
-        assert await ids(state=State.FAILED) == (["failed"], 1, False)
+        assert await ids(states=[State.FAILED]) == (["failed"], 1, False)
         assert await ids(updated_since=failed.updated_at) == (["failed"], 1, False)
+
+    async def test_a_list_names_each_task_and_is_searched_and_filtered(self, engine, job, owner):
+        web = {"repo_name": "Acme/Web", "issue_number": 7}
+        await run(engine, job("one", "title Ärger: 100% wrong", "spend pro 0.25", **web))
+        await run(engine, job("two", f"title Leaks {SECRET}", "fail no", issue_number=7))
+        await run(engine, job("three", 'title a_b "c"', issue_number=8))
+
+        async def ids(**query):
+            return [task.id for task in (await engine.list(owner, TaskQuery(**query))).tasks]
+
+        three, two, one = (await engine.list(owner, TaskQuery())).tasks
+        assert (one.request.repository, one.request.number, one.cost_usd) == ("acme/web", 7, 0.25)
+        assert (one.title, two.title) == ("Ärger: 100% wrong", "Leaks [REDACTED]")
+        assert await ids(repository="ACME/api") == ["three", "two"]
+        assert await ids(repository="acme/api", number=7) == ["two"]
+        assert await ids(skill_id="other") == []
+        assert await ids(search="WRONG äRG") == await ids(search="%") == ["one"]
+        assert await ids(search="_") == await ids(search='"c"') == ["three"]
+        assert await ids(search="#7") == ["two", "one"]
+        assert await ids(search="\0") == await ids(search=SECRET) == []
+        ended = {"states": [State.COMPLETED, State.FAILED], "limit": 2}
+        assert await ids(**ended) == ["three", "two"]
+        assert await ids(**ended, before=(three.created_at, three.id)) == ["two", "one"]
+
+    async def test_a_transcript_is_paged_redacted_and_the_owners_alone(self, engine, job, owner):
+        long = f"{'a' * (MAX_TEXT_CHARS // 2 - 20)}{SECRET}{'z' * MAX_TEXT_CHARS}"
+        done = await run(engine, job("told", "say one", f"output {long}", "output \0é", "say two"))
+
+        async def read(**query):
+            return await engine.events(owner, "told", EventQuery(**query))
+
+        first, cut, odd, last = await read()
+        assert ([e.seq for e in await read()], done.event_count) == ([1, 2, 3, 4], 4)
+        assert (first.text, odd.output, last.text) == ("one", "\0é", "two")
+        assert "a[REDACTED]z" in cut.output
+        assert len(cut.output) < MAX_TEXT_CHARS + 100
+        assert await read(after=1, limit=2) == [cut, odd]
+        assert await read(after=1, kinds=["step"]) == [last]
+        assert await read(after=4) == []
+        with pytest.raises(TaskNotFound):
+            await engine.events("another", "told", EventQuery())
+
+    async def test_a_follower_gets_each_event_once_as_it_happens(self, engine, fake, job):
+        task = await engine.submit(job("live", "say skipped", "say one", "wait live", "flood 450"))
+        items = []
+        async for item in follow(engine, task, after=1):
+            items.append(item)
+            if getattr(item, "text", None) == "one":
+                fake.open("live")
+
+        assert [item.seq for item in items if not isinstance(item, Task)] == list(range(2, 453))
+        assert items[-1].state is State.COMPLETED
+
+    async def test_a_transcript_is_bounded_and_still_counts_the_cost(self, engine, job, owner):
+        done = await run(engine, job("flood", f"flood {MAX_EVENTS + 50}", "spend pro 1"))
+
+        short, notice, reply = await engine.events(owner, "flood", EventQuery(after=MAX_EVENTS - 2))
+        assert len(short.output) < 400
+        assert "only replies and decisions follow" in notice.text
+        assert (reply.seq, done.cost_usd) == (MAX_EVENTS + 1, 1)
+
+    async def test_costs_are_added_up_four_ways_and_unknown_stays_unknown(self, engine, job, owner):
+        web, api = f"{owner}/web", f"{owner}/api"
+        await run(engine, job("cheap", "spend pro 0.25", "spend flash 0.5", repo_name=web))
+        dear = await run(engine, job("dear", "spend pro 2", "spend local", repo_name=api))
+        theirs = job("theirs", "spend pro 4", "month", repo_name=web, owner="another")
+
+        async def totals(**query):
+            found = await engine.costs(owner, CostQuery(**query))
+            return [(total.key, total.cost_usd) for total in found]
+
+        assert (await run(engine, theirs)).detail["month"] == 4.75
+        assert (dear.cost_usd, dear.detail["usage"]["cost_usd"]) == (None, None)
+        assert await totals(by="task") == [("dear", None), ("cheap", 0.75)]
+        assert await totals(by="repository", limit=1) == [(api, None)]
+        assert await totals(by="model") == [("pro", 2.25), ("flash", 0.5), ("local", None)]
+        today = dear.created_at.date()
+        assert await totals(by="day", repository=web.upper()) == [(today.isoformat(), 0.75)]
+        assert await totals(by="day", until=today - timedelta(1)) == []
+        assert await totals(by="day", since=today + timedelta(2)) == []
 
     async def test_cancel_stops_a_working_task(self, engine, fake, job, owner):
         await start(engine, fake, job("stopped", "wait never", "write"))
@@ -325,6 +410,8 @@ class TestTasks:
         done = await settle(engine, await engine.resume(owner, task.id, answered, {}))
         assert done.detail["resumed"] == [{"asked": "Which?"}, "This."]
         assert (done.state, done.detail["usage"]["calls"]) == (State.COMPLETED, 1)
+        said = [(e.kind, e.text) for e in await engine.events(owner, task.id, EventQuery())]
+        assert said == [("question", "Which?"), ("answer", "This.")]
 
     async def test_a_question_can_be_canceled_and_fails_where_nobody_can_answer(
         self, engine, fake, owner
@@ -343,7 +430,7 @@ class TestTasks:
         for number in range(MAX_AWAITING_INPUT + 1):
             await engine.submit(Task(owner=owner, id=str(number), request=NEEDS_INPUT))
 
-        waiting = await engine.list(owner, TaskQuery(state=State.INPUT_REQUIRED))
+        waiting = await engine.list(owner, TaskQuery(states=[State.INPUT_REQUIRED], count=True))
 
         assert waiting.total == MAX_AWAITING_INPUT
         assert "too many" in (await engine.get(owner, "0")).error

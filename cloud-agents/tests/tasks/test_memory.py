@@ -61,7 +61,7 @@ def job(name, owner="me", **params):
 
 async def finish_unfetched(engine, task):
     await engine.submit(task)
-    done = TaskQuery(state=State.COMPLETED)
+    done = TaskQuery(states=[State.COMPLETED])
     while task.id not in [task.id for task in (await engine.list(task.owner, done)).tasks]:
         await asyncio.sleep(0)
 
@@ -122,7 +122,7 @@ async def test_tasks_that_wait_for_input_take_no_slot_and_are_bounded(engine):
     question = parse_request(AGENT, ["Hello"], ask=True)
     for _ in range(5 * MAX_AWAITING_INPUT):
         await engine.submit(Task(owner="me", request=question))
-    assert (await engine.list("me", TaskQuery())).total <= 2 * MAX_AWAITING_INPUT + 1
+    assert (await engine.list("me", TaskQuery(count=True))).total <= 2 * MAX_AWAITING_INPUT + 1
     assert (await settle(engine, await engine.submit(job("real")))).state is State.COMPLETED
 
 

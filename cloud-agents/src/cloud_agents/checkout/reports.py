@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Self
 from xml.etree import ElementTree
 
 from cloud_agents.sandbox.files import FileRefused, Folder
+from cloud_agents.tasks.events import SuiteRun
 
 TestOutcome = Literal["passed", "failed", "skipped"]
 
@@ -90,6 +91,17 @@ class TestRun:
         if self.fault:
             parts.append(self.fault)
         return ", ".join(parts) or f"exit code {self.exit_code}, no tests counted"
+
+    def as_event(self, label: str) -> SuiteRun:
+        return SuiteRun(
+            label=label,
+            command=self.command,
+            summary=self.summary() + " (cached)" * self.cached,
+            green=self.green,
+            failed_tests=[*self.named("failed"), *self.load_errors],
+            output=self.output,
+            seconds=round(self.seconds, 3),
+        )
 
 
 def by_id(results: Iterable[TestResult], tree: Path) -> dict[str, TestResult]:

@@ -13,6 +13,7 @@ from cloud_agents.checkout.reports import TestRun, error_excerpt
 from cloud_agents.checkout.runner import Installed, Runner
 from cloud_agents.checkout.test_files import looks_like_test
 from cloud_agents.repo_config import CONFIG_FILE, RecipeConfig
+from cloud_agents.tasks.events import Event
 from cloud_agents.text import named
 
 FROM_MODEL = "the model"
@@ -110,6 +111,7 @@ class RecipeSearch:
     files: RepoFiles
     scope: Sequence[str]
     progress: Callable[[str], None]
+    record: Callable[[Event], None]
     propose: Propose | None
 
     async def find(self, project: Project) -> Suite:
@@ -158,6 +160,7 @@ class RecipeSearch:
             return Trial(installed, None)
         self.progress("Suite on the base: running")
         run = await self.runner.run_base(installed)
+        self.record(run.as_event("Suite on the base"))
         self.progress(f"Suite on the base: {run.summary()}{' (cached)' * run.cached}")
         return Trial(installed, run)
 

@@ -96,7 +96,13 @@ class Testbed:
         return [await self.suite(project) for project in affected(self._all_projects, paths)]
 
     async def run(
-        self, suite: Suite, tree: str, only: Sequence[str] = (), seconds: float = math.inf
+        self,
+        suite: Suite,
+        tree: str,
+        only: Sequence[str] = (),
+        seconds: float = math.inf,
+        *,
+        label: str = "Tests",
     ) -> TestRun:
         """Run the base's recipe on a tree. `only` narrows it to files, if the runner can."""
         if not (suite.trial and suite.base):
@@ -106,6 +112,7 @@ class Testbed:
             run = replace(run, tests={})  # it named its tests before, so it has not passed them
         if run.tests == {} and run.exit_code and not run.load_errors:
             run = replace(run, load_errors={suite.project.path: error_excerpt(run.output)})
+        self._search.record(run.as_event(label))
         return run
 
     async def lint(self, tree: str, *, since: str) -> LintResult:
@@ -217,7 +224,12 @@ async def open_testbed(
         )
         files = RepoFiles(paths, await runner.show_base())
         search = RecipeSearch(
-            runner=runner, files=files, scope=scope, progress=context.progress, propose=propose
+            runner=runner,
+            files=files,
+            scope=scope,
+            progress=context.progress,
+            record=context.record,
+            propose=propose,
         )
         projects = await in_thread(lambda: find_projects(files, read_config(files.folder)))
         linters = await in_thread(_linters, files, projects)

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
@@ -28,6 +29,7 @@ from google.genai import types
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from cloud_agents.forge.records import Image
+from cloud_agents.llm.budget import Budget
 from cloud_agents.llm.chat_model import ChatModel, reply_text
 from cloud_agents.llm.gateway import Gateway
 from cloud_agents.llm.messages import (
@@ -40,6 +42,7 @@ from cloud_agents.llm.messages import (
 from cloud_agents.llm.model import Answer, Conversation, Done, ModelError, Tool, ToolError
 from cloud_agents.redact import Redactor
 from cloud_agents.settings.groups import ModelSettings
+from cloud_agents.tasks.events import Event, Prompt, ToolCall, ToolResult
 from cloud_agents.tasks.skill import TaskContext
 
 _ANSWER_TRIES = 3
@@ -67,13 +70,15 @@ class AdkChat:
         )
         self._session = context.task_id.strip() or name  # traces show it; ADK strips it
         offered = tools if settings.model_tools else ()
-        self._plugin = plugin = ChatPlugin(settings.redactor, [tool.__name__ for tool in offered])
+        chat, names = context.new_chat(name), [tool.__name__ for tool in offered]
+        self._plugin = plugin = ChatPlugin(chat, context.record, settings.redactor, names)
         instruction = settings.redactor(instruction)
         agent = LlmAgent(
             name=re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII),
             model=ChatModel(
                 model=gateway.model,
                 gateway=gateway,
+                budget=Budget(chat, context, gateway, settings),
                 context=context,
                 settings=settings,
                 conversation=conversation,
@@ -113,6 +118,7 @@ class AdkChat:
         self, message: str, schema: dict[str, Any] | None = None, images: Sequence[Image] = ()
     ) -> str | Done:
         self._plugin.turn = turn = Turn(schema)
+        self._plugin.record(Prompt(chat=self._plugin.chat, text=message))
         parts = [types.Part(text=message)]
         parts += [types.Part.from_bytes(data=i.data, mime_type=i.media_type) for i in images]
         events = self._runner.run_async(
@@ -194,8 +200,12 @@ class Turn:
 class ChatPlugin(BasePlugin):
     """ADK callbacks that redact what enters the history, and record how the turn ends."""
 
-    def __init__(self, redactor: Redactor, tools: list[str]) -> None:
+    def __init__(
+        self, chat: str, record: Callable[[Event], None], redactor: Redactor, tools: list[str]
+    ) -> None:
         super().__init__(name="chat")
+        self.chat = chat
+        self.record = record
         self.turn = Turn()
         self._redactor = redactor
         self._tools = tools
@@ -251,10 +261,34 @@ class ChatPlugin(BasePlugin):
             return None
         self.turn.record_unknown_tool(self._redact(tool.name))
         self._stop_if_ended(tool_context)
-        if not self._tools:
-            return {"error": note("no_tools")}
-        tools = ", ".join(self._tools)
-        return {"error": self._redact(note("unknown_tool", name=tool.name, tools=tools))}
+        refusal = note("no_tools")
+        if self._tools:
+            refusal = self._redact(
+                note("unknown_tool", name=tool.name, tools=", ".join(self._tools))
+            )
+        return self.record_call(tool.name, tool_args, tool_context)({"error": refusal})
+
+    def record_call(
+        self, name: str, args: dict[str, Any], tool_context: ToolContext
+    ) -> Callable[[dict[str, str]], dict[str, str]]:
+        """Returns a function that records the call's result, and returns that."""
+        call_id, started = tool_context.function_call_id or "", time.monotonic()
+        self.record(ToolCall(chat=self.chat, call_id=call_id, name=name, arguments=args))
+
+        def record_result(result: dict[str, str]) -> dict[str, str]:
+            self.record(
+                ToolResult(
+                    chat=self.chat,
+                    call_id=call_id,
+                    name=name,
+                    output="".join(result.values()),
+                    failed="error" in result,
+                    seconds=round(time.monotonic() - started, 3),
+                )
+            )
+            return result
+
+        return record_result
 
     def _redact(self, text: str) -> str:
         # A file's name may hold a lone surrogate, which no request can carry.
@@ -290,19 +324,23 @@ class SkillTool(BaseTool):
         turn = self._plugin.turn
         # ADK starts a reply's calls all at once, in order, and the lock is fair.
         async with turn.tool_lock:
-            if turn.outcome is not None:
-                return {"error": note("not_run")}
-            try:
-                result = await self._function(**self._validate(args))
-            except ToolError as error:
-                return {"error": str(error)}
-            except Exception as error:  # noqa: BLE001 - raised again when the turn has ended
-                turn.end(error)
-                return {"error": str(error)}
-            if isinstance(result, Done):
-                turn.end(result)
-                return {"result": result.message}
-            return {"result": result}
+            record_result = self._plugin.record_call(self.name, args, tool_context)
+            return record_result(await self._run(args, turn))
+
+    async def _run(self, args: dict[str, Any], turn: Turn) -> dict[str, str]:
+        if turn.outcome is not None:
+            return {"error": note("not_run")}
+        try:
+            result = await self._function(**self._validate(args))
+        except ToolError as error:
+            return {"error": str(error)}
+        except Exception as error:  # noqa: BLE001 - raised again when the turn has ended
+            turn.end(error)
+            return {"error": str(error)}
+        if isinstance(result, Done):
+            turn.end(result)
+            return {"result": result.message}
+        return {"result": result}
 
     def _validate(self, args: dict[str, Any]) -> dict[str, Any]:
         fields = self._arguments.model_fields

@@ -1,7 +1,7 @@
 """The model as one chat's ADK agent sees it: within budget, with a compacted history."""
 
 import json
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Callable
 from functools import partial
 from uuid import uuid4
 
@@ -11,6 +11,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import InstanceOf, JsonValue
 
+from cloud_agents.llm.budget import Budget
 from cloud_agents.llm.endpoints import token_counts
 from cloud_agents.llm.gateway import ContextOverflow, Gateway
 from cloud_agents.llm.history import (
@@ -22,14 +23,11 @@ from cloud_agents.llm.history import (
     without_signatures,
 )
 from cloud_agents.llm.messages import note, written_call
-from cloud_agents.llm.model import BudgetSpent, Conversation, ModelError
+from cloud_agents.llm.model import Conversation, ModelError
 from cloud_agents.settings.groups import ModelSettings
-from cloud_agents.tasks.skill import TaskContext, Usage
+from cloud_agents.tasks.skill import TaskContext
 
 _TRIES = 3
-_SMALL_HISTORY_TOKENS = 22_000
-_SMALL_CALL_TOKENS = 28_000
-"""A small history, with the instruction, the tools and a reply."""
 _NORMAL_FINISHES = (None, types.FinishReason.STOP, types.FinishReason.FINISH_REASON_UNSPECIFIED)
 
 
@@ -41,6 +39,7 @@ class ChatModel(BaseLlm):
     """
 
     gateway: InstanceOf[Gateway]
+    budget: InstanceOf[Budget]
     context: InstanceOf[TaskContext]
     settings: InstanceOf[ModelSettings]
     conversation: InstanceOf[Conversation] | None
@@ -117,13 +116,12 @@ class ChatModel(BaseLlm):
         instruction = len(str(request.config.system_instruction)) // CHARACTERS_PER_TOKEN
         request_for = partial(self._request_for, request, correction)
         call = partial(self.gateway.generate, request_for, self.context)
-        limit, usage = self.settings.model_history_tokens, self.context.usage
-        room = min(limit, _affordable_history(usage, self.settings))
+        room = min(self.settings.model_history_tokens, self.budget.affordable_history())
         self._history.room = max(room - self._uncounted, room // 2)
         while True:
             estimate = instruction + sum(map(estimate_tokens, self._history.view(request.contents)))
             try:
-                response = await _within_budget(call, estimate, usage, self.settings)
+                response = await self.budget.spend(call, estimate)
             except ContextOverflow:
                 if not self._history.shrink(request.contents):
                     raise
@@ -180,53 +178,3 @@ def _problem(response: LlmResponse) -> str | None:
 def _without_images(content: types.Content) -> JsonValue:
     parts = [part for part in content.parts or [] if not part.inline_data]
     return types.Content(role=content.role, parts=parts).model_dump(mode="json", exclude_none=True)
-
-
-def _spent(usage: Usage) -> int:
-    return usage.tokens - usage.cached_tokens
-
-
-def _affordable_history(usage: Usage, settings: ModelSettings) -> int:
-    """The longest history that leaves enough tokens for all the calls that the task has left."""
-    if settings.max_model_tokens < settings.max_model_calls * _SMALL_CALL_TOKENS:
-        return settings.model_history_tokens  # the operator means the tokens to run out first
-    reserved = (settings.max_model_calls - usage.calls) * _SMALL_CALL_TOKENS
-    return _SMALL_HISTORY_TOKENS + max(settings.max_model_tokens - _spent(usage) - reserved, 0)
-
-
-async def _within_budget(
-    call: Callable[[], Awaitable[LlmResponse]], estimate: int, usage: Usage, settings: ModelSettings
-) -> LlmResponse:
-    """Make a call of about `estimate` input tokens, if the task can afford it, and count it."""
-    if usage.calls >= settings.max_model_calls:
-        raise BudgetSpent(
-            f"The task has made its {settings.max_model_calls} model calls: raise"
-            " MAX_MODEL_CALLS, or give it a smaller job"
-        )
-    if _spent(usage) + estimate > settings.max_model_tokens:
-        raise BudgetSpent(
-            f"The task has used {_spent(usage):,} of its {settings.max_model_tokens:,} tokens, and"
-            f" the next call needs about {estimate:,}: raise MAX_MODEL_TOKENS, or give it a"
-            " smaller job"
-        )
-    # Counted before the call, so that the task's other chats see it while it is in flight.
-    usage.calls += 1
-    usage.input_tokens += estimate
-    try:
-        response = await call()
-    finally:
-        usage.input_tokens -= estimate
-    counts = response.usage_metadata
-    if counts and counts.prompt_token_count is not None and counts.total_token_count is not None:
-        # From the total, since providers differ on whether a reply's count includes its thoughts.
-        read = counts.prompt_token_count
-        written = max(0, counts.total_token_count - read)
-        usage.cached_tokens += min(counts.cached_content_token_count or 0, read)
-    else:
-        read, written = estimate, estimate_tokens(response.content) if response.content else 0
-        response.usage_metadata = token_counts(read, written)
-    usage.input_tokens += read
-    usage.output_tokens += written
-    if response.model_version and response.model_version not in usage.answered_by:
-        usage.answered_by.append(response.model_version)
-    return response

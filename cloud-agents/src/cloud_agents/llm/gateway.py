@@ -11,6 +11,7 @@ from google.adk.models.llm_response import LlmResponse
 
 from cloud_agents.llm.endpoints import Endpoint, ProviderError
 from cloud_agents.llm.model import ModelError
+from cloud_agents.llm.prices import Prices
 from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
 
@@ -27,8 +28,9 @@ class Gateway:
     """Shared by all chats, so that they reuse the clients and a fallback is remembered."""
 
     def __init__(
-        self, primary: Endpoint, fallback: Endpoint | None, settings: ModelSettings
+        self, primary: Endpoint, fallback: Endpoint | None, prices: Prices, settings: ModelSettings
     ) -> None:
+        self.prices = prices
         self._primary = primary
         self._fallback = fallback
         self._settings = settings

@@ -18,7 +18,7 @@ class ModelError(AgentError):
 
 
 class BudgetSpent(ModelError):
-    """The task has reached its cap on calls or tokens."""
+    """The task has reached its limit on calls, tokens or money."""
 
 
 class ToolError(Exception):

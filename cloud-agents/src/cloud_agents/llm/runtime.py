@@ -16,6 +16,7 @@ from cloud_agents.llm.chat import AdkChat
 from cloud_agents.llm.endpoints import Endpoint, GeminiEndpoint, GoogleClients, ScriptEndpoint
 from cloud_agents.llm.gateway import Gateway
 from cloud_agents.llm.model import Chat, Conversation, Tool
+from cloud_agents.llm.prices import Prices
 from cloud_agents.llm.providers import DEFAULT_MODEL, Provider, load_script
 from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
@@ -28,7 +29,9 @@ class Runtime:
         require("cloud_agents.llm.warmup")
         _export_traces(settings)
         self._settings = settings
-        self._gateway = Gateway(*_endpoints(provider, settings), settings)
+        self._gateway = Gateway(
+            *_endpoints(provider, settings), Prices(provider, settings), settings
+        )
 
     def chat(
         self,

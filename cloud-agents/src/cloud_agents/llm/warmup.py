@@ -11,7 +11,8 @@ from opentelemetry import trace
 from cloud_agents.llm.chat import AdkChat
 from cloud_agents.llm.endpoints import ScriptEndpoint
 from cloud_agents.llm.gateway import Gateway
-from cloud_agents.llm.providers import ScriptedChat, ScriptedReply
+from cloud_agents.llm.prices import Prices
+from cloud_agents.llm.providers import Provider, ScriptedChat, ScriptedReply
 from cloud_agents.settings.groups import ModelSettings
 from cloud_agents.tasks.skill import TaskContext
 
@@ -23,7 +24,7 @@ async def _noop() -> str:
 async def _warm_up() -> None:
     settings = ModelSettings.model_construct()  # the defaults, whatever the environment says
     script = [ScriptedChat(replies=[ScriptedReply(tool="_noop"), ScriptedReply(text="Ready.")])]
-    gateway = Gateway(ScriptEndpoint(script), None, settings)
+    gateway = Gateway(ScriptEndpoint(script), None, Prices(Provider.SCRIPT, settings), settings)
     unsampled = trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=False))
     with trace.use_span(unsampled):
         chat = AdkChat("warmup", "", TaskContext("", ""), [_noop], None, gateway, settings)

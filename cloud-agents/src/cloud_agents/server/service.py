@@ -1,7 +1,7 @@
 """The task operations that every protocol calls, so that each rule is applied in one place."""
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
@@ -19,16 +19,21 @@ from cloud_agents.server.middleware.audit import AuditLog
 from cloud_agents.server.middleware.auth import load_policy
 from cloud_agents.server.middleware.limits import RateLimiter
 from cloud_agents.settings.groups import ServerSettings
+from cloud_agents.tasks.costs import CostQuery, CostTotal
 from cloud_agents.tasks.engine import (
     Admission,
     Engine,
     EngineUnavailable,
+    EventQuery,
     TaskPage,
     TaskQuery,
+    follow,
     settle,
 )
+from cloud_agents.tasks.events import Event
 from cloud_agents.tasks.skill import Agent
 from cloud_agents.tasks.task import ParsedRequest, Task
+from cloud_agents.text import counted
 
 OpenEngine = Callable[[Agent], AbstractAsyncContextManager[Engine]]
 
@@ -89,15 +94,31 @@ class TaskService:
             await self._engine.cancel(call.workspace, _checked_id(call, task_id))
         )
 
+    async def events(self, call: Call, task_id: str, query: EventQuery) -> list[Event]:
+        events = await self._engine.events(call.workspace, _checked_id(call, task_id), query)
+        call.outcome = f"read {counted(len(events), 'event')}"
+        return events
+
+    async def costs(self, call: Call, query: CostQuery) -> list[CostTotal]:
+        totals = await self._engine.costs(call.workspace, query)
+        call.outcome = f"listed {counted(len(totals), 'total')}"
+        return totals
+
     async def list(self, call: Call, query: TaskQuery) -> TaskPage:
-        page = await self._engine.list(call.workspace, query)
-        call.outcome = f"listed {len(page.tasks)} of {page.total}"
+        page, total = await self._engine.list(call.workspace, query), "many"
+        if page.total is not None or not (page.more or query.before):
+            total = str(page.total or len(page.tasks))
+        call.outcome = f"listed {len(page.tasks)} of {total}"
         return page
 
-    async def watch(self, call: Call, task: Task) -> AsyncGenerator[Task, None]:
-        async with aclosing(self._engine.watch(call.workspace, task.id)) as changes:
-            async for change in changes:
-                yield call.record_task(change)
+    async def follow(
+        self, call: Call, task: Task, after: int = 0, kinds: Collection[str] = ()
+    ) -> AsyncGenerator[Event | Task, None]:
+        """For a task from `get` or `submit`: its events after a `seq`, and its changes, live."""
+        assert task.owner == call.workspace
+        async with aclosing(follow(self._engine, task, after, kinds)) as stream:
+            async for item in stream:
+                yield call.record_task(item) if isinstance(item, Task) else item
 
     async def settle(
         self, call: Call, task: Task, on_step: Callable[[str], Awaitable[None]] | None = None

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -90,6 +91,32 @@ Seconds = Annotated[float, Field(gt=0, le=36_500 * 86_400)]
 _FilePath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
+def _budgets(value: object) -> object:
+    if isinstance(value, int | float):
+        return [("*", value)]
+    if not isinstance(value, str):
+        return value
+    entries = [entry.rpartition("=") for entry in value.split(",") if entry.strip()]
+    budgets = [(glob.strip().lower() or "*", amount.strip()) for glob, _, amount in entries]
+    for glob, _ in budgets:
+        if glob != "*" and glob.count("/") != 1:
+            raise ValueError(f"{glob} matches no repository: write owner/name=50 or owner/*=50")
+    return budgets
+
+
+def _two_or_three(prices: tuple[float, ...]) -> tuple[float, ...]:
+    if len(prices) not in (0, 2, 3):
+        raise ValueError("must be INPUT,OUTPUT or INPUT,OUTPUT,CACHED, such as 1.25,10,0.125")
+    return prices
+
+
+_Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Budgets = Annotated[tuple[tuple[str, _Dollars], ...], NoDecode, BeforeValidator(_budgets)]
+_Price = Annotated[
+    tuple[_Dollars, ...], NoDecode, BeforeValidator(_split), AfterValidator(_two_or_three)
+]
+
+
 class ModelSettings(Group):
     """Model"""
 
@@ -131,6 +158,12 @@ class ModelSettings(Group):
     """Model calls that one task may make."""
     max_model_tokens: PositiveInt = 4_000_000
     """Tokens, in and out, that one task may use. Those read from a cache do not count."""
+    task_budget_usd: _Dollars | None = None
+    """US dollars that one task may spend on the model, over all its attempts. Unset: no limit."""
+    monthly_budget_usd: _Budgets = ()
+    """US dollars for each repository in a month: `50`, or `acme/api=200,50`. Unset: no limit."""
+    model_price: _Price = ()
+    """US dollars for a million tokens, as `INPUT,OUTPUT[,CACHED]`. Unset: the list price."""
     model_max_output_tokens: PositiveInt | None = None
     """Tokens in one reply. Unset: Gemini's own limit, or 8192 on an OpenAI-compatible server."""
     model_history_tokens: PositiveInt = 100_000
@@ -149,6 +182,11 @@ class ModelSettings(Group):
     """Headers for the collector, as `name=value,name=value`."""
     otel_service_name: str | None = None
     """The service's name in traces. Unset: `cloud-agents`."""
+
+    def monthly_budget(self, repository: str | None) -> float | None:
+        """That of the first entry which matches."""
+        budgets = self.monthly_budget_usd if repository else ()
+        return next((usd for glob, usd in budgets if fnmatchcase(repository or "", glob)), None)
 
 
 class ForgeSettings(Group):
@@ -256,6 +294,8 @@ class TaskSettings(Group):
     """Size of each workspace's in-memory ring buffer."""
     max_concurrent_tasks: PositiveInt | None = None
     """Tasks that work at once on an instance. Unset: 2 for the Coder, 16 for the Reviewer."""
+    transcript_max_chars: NonNegativeInt = 2_000_000
+    """Characters that one run of a task may record. Past that, each text is cut to 300."""
 
 
 class CoderSettings(Group):

@@ -13,12 +13,15 @@ from pydantic_core import to_jsonable_python
 from cloud_agents.errors import AgentError
 from cloud_agents.logs import current_task_id
 from cloud_agents.settings.groups import TaskSettings
+from cloud_agents.tasks.events import Event, Question, Step
 from cloud_agents.tasks.skill import InputRequired, Skill, TaskContext, Usage
 from cloud_agents.tasks.task import State, Task
+from cloud_agents.tasks.transcript import Recorder, opening_events
+from cloud_agents.text import truncate
 
 log = logging.getLogger(__name__)
 
-_MAX_STEP_CHARS = 300
+_MAX_TITLE_CHARS = 200
 
 CANCELED = "canceled by the caller"
 TOO_MANY_AWAITING_INPUT = "too many newer tasks are waiting for input"
@@ -68,38 +71,49 @@ class Execution:
         skill: Skill[Any, Any],
         task: Task,
         settings: TaskSettings,
-        publish: Callable[[Task], None],
+        publish: Callable[[Task, Event | None], None],
         checkpoints: CheckpointStore,
+        cost_this_month: Callable[[], Awaitable[float]],
         before_writing: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """`publish` gets the task when work starts and at each step, but not the finished one."""
+        """`publish` gets the task at each change, with its event if any, but not the ended one."""
         self._skill = skill
         self._task = task
         self._settings = settings
         self._redact = settings.redactor
         self._publish = publish
         self._checkpoints = checkpoints
+        self._recorder = Recorder(settings)
         earlier = checkpoints.latest or Checkpoint(usage=Usage(), state=None)
         self._context = TaskContext(
             task.id,
             task.owner,
-            self._progress,
-            usage=earlier.usage,
+            lambda step: self._record(Step(text=step)),
+            # The task's own figure also has what was spent after the last checkpoint.
+            usage=earlier.usage.model_copy(update={"cost_usd": task.cost_usd}),
             before_writing=before_writing,
             answers=task.request.answers,
             checkpoint=earlier.state,
             save_checkpoint=self._save_checkpoint,
             is_durable=checkpoints.is_durable,
+            record=self._record,
+            set_title=self._set_title,
+            repository=task.request.repository,
+            cost_this_month=cost_this_month,
         )
         self._work: asyncio.Task[dict[str, Any]] | None = None
         self._stopped: tuple[State, str] | None = None
+        self._has_ended = False
 
     async def run(self) -> Task:
         """The settled task. Cancelling this call ends the skill even in mid-write: use `stop`."""
         if self._stopped:
             return self._task.changed(state=self._stopped[0], error=self._stopped[1])
         started = time.monotonic()
-        self._change(self._task.changed(state=State.WORKING))
+        if (waiting := self._task).state is not State.WORKING:
+            self._change(waiting.changed(state=State.WORKING))
+            for event in opening_events(waiting):
+                self._record(event)
         limit = self._settings.task_timeout_seconds
         self._context.deadline = started + limit
         too_long = f"the task timed out after {limit:g} s (TASK_TIMEOUT_SECONDS)"
@@ -113,6 +127,9 @@ class Execution:
             outcome = {"state": self._stopped[0], "error": self._stopped[1]}
         finally:
             timer.cancel()
+        if outcome["state"] is State.INPUT_REQUIRED:
+            self._record(Question(text=outcome["error"]))
+        self._has_ended = True
         detail = self._context.detail | {
             "usage": self._context.usage,
             "seconds": round(time.monotonic() - started, 3),
@@ -144,13 +161,18 @@ class Execution:
         usage = self._context.usage.model_copy(deep=True)
         await self._checkpoints.save(Checkpoint(usage=usage, state=state))
 
-    def _progress(self, step: str) -> None:
-        line = " ".join(self._redact(step).split())[:_MAX_STEP_CHARS]
-        self._change(self._task.with_step(line))
+    def _record(self, event: Event) -> None:
+        if recorded := self._recorder.add(self._task, event):
+            self._change(*recorded)
 
-    def _change(self, task: Task) -> None:
-        self._task = task
-        self._publish(task)
+    def _set_title(self, title: str) -> None:
+        line = " ".join(self._redact(title).encode(errors="replace").decode().split())
+        self._change(self._task.changed(title=truncate(line, _MAX_TITLE_CHARS)))
+
+    def _change(self, task: Task, event: Event | None = None) -> None:
+        if not self._has_ended:  # work that the skill left behind must not reopen its task
+            self._task = task
+            self._publish(task, event)
 
 
 def _being_cancelled() -> bool:

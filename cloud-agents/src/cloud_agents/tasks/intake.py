@@ -68,7 +68,15 @@ def parse_request(
             needs_input=ask and isinstance(problem, _NoTask),
         )
     fingerprint = _digest([skill.id, params])
-    return ParsedRequest(fingerprint=fingerprint, skill_id=skill.id, params=params, can_answer=ask)
+    given = skill.input.model_validate(params)
+    return ParsedRequest(
+        fingerprint=fingerprint,
+        skill_id=skill.id,
+        params=params,
+        repository=skill.resource(given).lower(),
+        number=skill.number(given),
+        can_answer=ask,
+    )
 
 
 def _candidates(agent: Agent, skill_id: str | None) -> Sequence[AnySkill]:

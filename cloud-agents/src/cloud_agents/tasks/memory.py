@@ -9,15 +9,19 @@ from collections import OrderedDict, defaultdict
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from cloud_agents.settings.groups import TaskSettings
+from cloud_agents.tasks.costs import CostQuery, CostTotal, MemoryCosts
 from cloud_agents.tasks.engine import (
     MAX_AWAITING_INPUT,
     Admission,
     CallRecord,
     EngineUnavailable,
+    EventQuery,
     QueueFull,
     TaskConflict,
     TaskFinished,
@@ -25,6 +29,7 @@ from cloud_agents.tasks.engine import (
     TaskPage,
     TaskQuery,
 )
+from cloud_agents.tasks.events import Event, ModelReply
 from cloud_agents.tasks.execution import (
     CANCELED,
     TOO_MANY_AWAITING_INPUT,
@@ -54,6 +59,7 @@ class MemoryEngine:
         self._workers = asyncio.Semaphore(settings.max_concurrent_tasks or agent.concurrency)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._runners: set[asyncio.Task[None]] = set()
+        self._costs = MemoryCosts()
         self._stopping = False
 
     async def __aenter__(self) -> Self:
@@ -98,18 +104,21 @@ class MemoryEngine:
     async def get(self, owner: str, task_id: str) -> Task:
         return self._entry(owner, task_id).fetch()
 
+    async def events(self, owner: str, task_id: str, query: EventQuery) -> list[Event]:
+        later = self._entry(owner, task_id).events[query.after :]
+        return [*islice(filter(query.matches, later), query.limit)]
+
+    async def costs(self, owner: str, query: CostQuery) -> list[CostTotal]:
+        return self._costs.totals(owner, query)
+
     async def list(self, owner: str, query: TaskQuery) -> TaskPage:
         ring = self._rings.get(owner)
-        matches = [
-            task
-            for task in (entry.task for entry in (ring.entries() if ring else ()))
-            if query.context_id in (None, task.context_id)
-            and query.state in (None, task.state)
-            and (query.updated_since is None or task.updated_at >= query.updated_since)
-        ]
+        tasks = (entry.task for entry in (ring.entries() if ring else ()))
+        matches = [task for task in tasks if _matches(task, query)]
         rest = [t for t in matches if query.before is None or (t.created_at, t.id) < query.before]
         rest.sort(key=lambda task: (task.created_at, task.id), reverse=True)
-        return TaskPage(rest[: query.limit], total=len(matches), more=len(rest) > query.limit)
+        total = len(matches) if query.count else None
+        return TaskPage(rest[: query.limit], total=total, more=len(rest) > query.limit)
 
     async def cancel(self, owner: str, task_id: str) -> Task:
         entry = self._entry(owner, task_id)
@@ -180,6 +189,16 @@ class MemoryEngine:
             entry.runner.cancel()
             entry.publish(entry.task.changed(state=state, error=reason))
 
+    def _publish(self, entry: TaskEntry, task: Task, event: Event | None) -> None:
+        if event:
+            entry.events.append(event)
+        if isinstance(event, ModelReply):
+            self._costs.add(task, event)
+        entry.publish(task)
+
+    async def _cost_this_month(self, task: Task) -> float:
+        return self._costs.this_month(task.request.repository or "")
+
     async def _expire(self, entry: TaskEntry) -> None:
         await asyncio.sleep(self._settings.input_timeout_seconds)
         self._end(entry, State.FAILED, input_timeout(self._settings))
@@ -195,7 +214,12 @@ class MemoryEngine:
                     await held.enter_async_context(self._workers)
                 checkpoints = CheckpointStore(entry.checkpoint, entry.keep, is_durable=False)
                 entry.execution = Execution(
-                    skill, entry.task, self._settings, entry.publish, checkpoints
+                    skill,
+                    entry.task,
+                    self._settings,
+                    partial(self._publish, entry),
+                    checkpoints,
+                    partial(self._cost_this_month, entry.task),
                 )
                 entry.publish(await entry.execution.run())
         except Exception as error:  # noqa: BLE001 - a task that is accepted must end
@@ -219,6 +243,7 @@ class TaskEntry:
     runner: asyncio.Task[None] | None = None
     execution: Execution | None = None
     checkpoint: Checkpoint | None = None
+    events: list[Event] = field(default_factory=list)
 
     async def keep(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
@@ -299,6 +324,18 @@ class RingBuffer:
         self._evicted[entry.task.id] = None
         if len(self._evicted) > REMEMBERED_IDS:
             self._evicted.popitem(last=False)
+
+
+def _matches(task: Task, query: TaskQuery) -> bool:
+    return (
+        query.context_id in (None, task.context_id)
+        and (not query.states or task.state in query.states)
+        and query.skill_id in (None, task.request.skill_id)
+        and (query.repository is None or query.repository.lower() == task.request.repository)
+        and query.number in (None, task.request.number)
+        and (query.updated_since is None or task.updated_at >= query.updated_since)
+        and all(word in task.search_text for word in query.words)
+    )
 
 
 def _require_awaiting_input(task: Task) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -9,6 +10,8 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, JsonValue, field_validator, model_validator
 
 from cloud_agents.errors import AgentError
+from cloud_agents.tasks.events import Event, ModelReply
+from cloud_agents.tasks.task import add_cost
 
 
 class Usage(BaseModel):
@@ -23,10 +26,22 @@ class Usage(BaseModel):
     cached_tokens: int = 0
     """Of the input tokens, those that the provider read from its cache."""
     output_tokens: int = 0
+    thinking_tokens: int = 0
+    """Of the output tokens, those that the model spent on thinking."""
+    cost_usd: float | None = None
+    """None if a price is unknown, or the task is from a release that knew none."""
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    def add(self, reply: ModelReply) -> None:
+        """Count a reply's tokens and cost. Its call was counted as it was made."""
+        self.input_tokens += reply.input_tokens
+        self.cached_tokens += reply.cached_tokens
+        self.output_tokens += reply.output_tokens
+        self.thinking_tokens += reply.thinking_tokens
+        self.cost_usd = add_cost(self.cost_usd, reply.cost_usd)
 
 
 class InputRequired(AgentError):
@@ -37,13 +52,17 @@ async def _keep_nothing(checkpoint: JsonValue) -> None:
     return
 
 
+async def _nothing_spent() -> float:
+    return 0
+
+
 @dataclass
 class TaskContext:
     task_id: str
     owner: str
     progress: Callable[[str], None] = lambda step: None
     """Reports the current step to watchers, in one short line. Call it on the event loop."""
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = field(default_factory=lambda: Usage(cost_usd=0))
     detail: dict[str, Any] = field(default_factory=dict)
     """JSON that is returned with the result, and is kept when the task fails too."""
     interruptible: bool = True
@@ -60,6 +79,21 @@ class TaskContext:
     save_checkpoint: Callable[[JsonValue], Awaitable[None]] = _keep_nothing
     is_durable: bool = False
     """A checkpoint outlasts this process."""
+    record: Callable[[Event], None] = lambda event: None
+    """Adds an event to the transcript. Call it on the event loop."""
+    set_title: Callable[[str], None] = lambda title: None
+    """Names the task in lists."""
+    repository: str | None = None
+    cost_this_month: Callable[[], Awaitable[float]] = _nothing_spent
+    """What all tasks on the repository have cost, this one included."""
+    reserved_usd: float = 0
+    """What the model calls that are in flight will cost at least."""
+    _chats: Counter[str] = field(default_factory=Counter)
+
+    def new_chat(self, name: str) -> str:
+        """A name that tells a conversation from the others in the transcript."""
+        self._chats[name] += 1
+        return name if self._chats[name] == 1 else f"{name} {self._chats[name]}"
 
     async def point_of_no_return(self) -> None:
         """From here on, neither a cancel nor the timeout stops the skill.
@@ -125,6 +159,8 @@ class Skill(Generic[In, Out]):
     """What the input asks to work on, as access policies name it."""
     lock: Callable[[In], Awaitable[str]]
     """Tasks whose locks have the same name run one after another."""
+    number: Callable[[In], int | None] = lambda params: None
+    """The issue or pull request that the input names, for lists of tasks."""
     queue: str = ""
     """On a database, one of the agent's `queues`. A lock holds within one queue."""
     irreversible: bool = False

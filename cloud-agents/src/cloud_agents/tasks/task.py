@@ -8,13 +8,21 @@ from uuid import uuid4
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from cloud_agents.tasks.events import Event, ModelReply, Step
+
 KEPT_STEPS = 200
+_SEARCHED_BYTES = 500
 
 View = TypeVar("View")
 
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def add_cost(first: float | None, second: float | None) -> float | None:
+    """Unknown if either is."""
+    return None if first is None or second is None else round(first + second, 10)
 
 
 class State(StrEnum):
@@ -44,6 +52,10 @@ class ParsedRequest(BaseModel):
     """A digest of the input: equal for a resend, different for other input."""
     skill_id: str | None = None
     params: dict[str, Any] = {}
+    repository: str | None = None
+    """What the input asks to work on, in lower case."""
+    number: int | None = None
+    """The issue or pull request in it."""
     problem: str | None = None
     """Why nothing can run. The task then starts as `failed`, with this as its error."""
     needs_input: bool = False
@@ -76,6 +88,19 @@ class Task(BaseModel):
     """Why the task failed or was canceled, or what input it needs."""
     detail: dict[str, Any] = {}
     """What the skill recorded, with `usage` and `seconds`."""
+    title: str = ""
+    """That of its issue or pull request, once the skill has read it."""
+    cost_usd: float | None = 0.0
+    """What the model has cost so far, over all runs. None if a price is unknown."""
+    event_count: int = 0
+    """The `seq` of the last event in its transcript."""
+
+    @property
+    def search_text(self) -> str:
+        """What a search looks in. Short, since a database index holds it."""
+        place = f"{self.request.repository or ''}#{self.request.number or ''}"
+        text = f"{place} {self.id[:100]} {self.title}".casefold()
+        return text.encode(errors="replace")[:_SEARCHED_BYTES].decode(errors="ignore")
 
     def changed(self, **fields: object) -> Self:
         task = self.model_copy(update={**fields, "updated_at": now()})
@@ -98,9 +123,11 @@ class Task(BaseModel):
         state = State.INPUT_REQUIRED if request.needs_input else State.FAILED
         return self.changed(request=request, state=state, error=problem)
 
-    def with_step(self, step: str) -> Self:
-        return self.changed(steps=(*self.steps, step)[-KEPT_STEPS:], step_count=self.step_count + 1)
-
-    def steps_after(self, seen: int) -> tuple[str, ...]:
-        """The progress that is new to someone who has seen a `step_count` of `seen`."""
-        return self.steps[seen - self.step_count :] if self.step_count > seen else ()
+    def with_event(self, event: Event) -> Self:
+        fields: dict[str, object] = {"event_count": event.seq}
+        if isinstance(event, Step):
+            fields["steps"] = (*self.steps, event.text)[-KEPT_STEPS:]
+            fields["step_count"] = self.step_count + 1
+        elif isinstance(event, ModelReply):
+            fields["cost_usd"] = add_cost(self.cost_usd, event.cost_usd)
+        return self.changed(**fields)

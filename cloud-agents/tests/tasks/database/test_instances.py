@@ -76,7 +76,7 @@ async def test_any_instance_streams_and_cancels_any_task(postgres_url, start, fa
 
         assert (await too_late).state is State.COMPLETED
         assert (watched.steps, watched.result["pid"]) == (("one", "two"), other.process.pid)
-        assert (await engine.list(owner, TaskQuery())).total == 3
+        assert (await engine.list(owner, TaskQuery(count=True))).total == 3
 
 
 def test_by_default_a_dead_instances_work_is_taken_over_in_30_s(postgres_url, start, fake):

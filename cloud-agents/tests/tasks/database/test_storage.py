@@ -12,7 +12,8 @@ import pytest
 
 from cloud_agents.errors import AgentError
 from cloud_agents.settings import Settings
-from cloud_agents.tasks.engine import CallRecord, EngineUnavailable, TaskQuery, settle
+from cloud_agents.tasks.costs import CostQuery
+from cloud_agents.tasks.engine import CallRecord, EngineUnavailable, EventQuery, TaskQuery, settle
 from cloud_agents.tasks.task import State, now
 from tasks.database.helpers import engine_on, sql
 from tasks.fake_agent import OWNER, FakeAgent, eventually
@@ -29,7 +30,7 @@ def check_database(url):
 async def test_tasks_outlive_their_engine_and_a_clean_stop_is_not_a_try(url, fake):
     async with engine_on(url, fake.agent, max_task_tries=1) as engine:
         done = await settle(engine, await engine.submit(fake.task("done", "say hello")))
-        working = await engine.submit(fake.task("working", "wait go", lock="one"))
+        working = await engine.submit(fake.task("working", "spend pro 1", "wait go", lock="one"))
         waiting = await engine.submit(fake.task("waiting", lock="one"))
         await fake.until("start", "working")
     fake.open("go")
@@ -40,6 +41,7 @@ async def test_tasks_outlive_their_engine_and_a_clean_stop_is_not_a_try(url, fak
         resumed = await engine.get(OWNER, working.id)
 
     assert resumed.state is State.COMPLETED
+    assert resumed.cost_usd == resumed.detail["usage"]["cost_usd"] == 2
     assert resumed.steps == ("Starting again: the last run was interrupted",)
     starts = [name for event, name, _ in fake.events() if event == "start"]
     assert starts == ["done", "working", "working", "waiting"]
@@ -61,7 +63,7 @@ async def test_both_agents_share_a_database_and_nothing_else(url, fake):
         await fake.until("start", "same")
 
     async with engine_on(url, FakeAgent(fake.folder, "reviewer").agent) as reviewer:
-        assert (await reviewer.list(OWNER, TaskQuery())).total == 0
+        assert (await reviewer.list(OWNER, TaskQuery(count=True))).total == 0
         done = await settle(reviewer, await reviewer.submit(fake.task("same", lock="same")))
 
     assert done.state is State.COMPLETED
@@ -108,13 +110,17 @@ async def test_finished_tasks_and_old_calls_expire_and_nothing_else(url, fake):
     call = {"agent": "coder", "door": "a2a", "latency_ms": 1, "outcome": "ok"}
     async with engine_on(url, fake.agent, task_retention_days=1e-9, takeover_seconds=1) as engine:
         await engine.submit(fake.task("working", "wait never"))
-        await engine.submit(fake.task("done"))
+        await engine.submit(fake.task("done", "spend pro 0.5"))
         engine.record(CallRecord(**call, method="old", started_at=now() - timedelta(days=91)))
         engine.record(CallRecord(**call, method="recent", started_at=now() - timedelta(days=89)))
 
         await eventually(lambda: sql(url, "SELECT id FROM cloud_agents_tasks") == [("working",)])
         await eventually(lambda: sql(url, "SELECT method FROM cloud_agents_calls") == [("recent",)])
         await eventually(lambda: sql(url, "SELECT status FROM workflow_status") == [("PENDING",)])
+
+        assert sql(url, "SELECT * FROM cloud_agents_events") == []
+        [total] = await engine.costs(OWNER, CostQuery(by="task"))
+        assert (total.key, total.cost_usd) == ("done", 0.5)
 
 
 async def test_a_task_whose_workflow_is_lost_is_queued_again(sqlite_url, fake):
@@ -142,6 +148,9 @@ async def test_a_database_of_an_earlier_release_opens_and_its_work_goes_on(dump,
         tasks = (await engine.list(OWNER, TaskQuery())).tasks
         ended = {task.id: await settle(engine, task) for task in tasks}
         assert await engine.submit(fake.task("done", "say hello")) == ended["done"]
+        [said] = await engine.events(OWNER, "done", EventQuery())
+        [restart] = await engine.events(OWNER, "working", EventQuery())
+        assert (said.text, restart.text[:14]) == ("hello", "Starting again")
 
     assert {name: task.result and task.result["name"] for name, task in ended.items()} == {
         "done": "done",
@@ -153,6 +162,41 @@ async def test_a_database_of_an_earlier_release_opens_and_its_work_goes_on(dump,
     assert (ended["done"].steps, ended["failed"].error) == (("hello",), '"No" 한\n')
     assert not fake.pids("start", "done")
     assert [call.task_id for call in read_calls(Settings(database_url=url), limit=9)] == ["done"]
+
+
+async def test_tasks_of_revision_0001_are_listed_by_repository_after_the_upgrade(url, fake):
+    from alembic import command
+    from alembic.config import Config
+
+    from cloud_agents.tasks.database import connection, schema
+
+    pool = connection.connect(connection.database_url(Settings(database_url=url)))
+    with pool.begin() as database:
+        config = Config(
+            attributes={"connection": database, "version_table": "cloud_agents_version"}
+        )
+        config.set_main_option("script_location", str(Path(schema.__file__).parent / "migrations"))
+        command.upgrade(config, "0001")
+    pool.dispose()
+    params = {"repo_name": "Acme/API", "issue_number": 42, "issue_body": "\0"}
+    sql(
+        url,
+        f"""INSERT INTO cloud_agents_tasks (key, agent, owner, id, context_id, fingerprint, params,
+            needs_input, origin, state, created_at, updated_at, steps, step_count, detail, revision,
+            tries, cancel_requested, past_return)
+        VALUES ('{schema.digest("coder", OWNER, "old")}', 'coder', '{OWNER}', 'old', 'ctx', '',
+            '{json.dumps(params)}', false, '{{}}', 'completed', '2026-01-01 00:00:00.000000',
+            '2026-01-01 00:00:00.000000', '["late"]', 300, '{{"usage": {{"calls": 3}}}}', 0, 1,
+            false, false)""",
+    )
+
+    async with engine_on(url, fake.agent) as engine:
+        query = TaskQuery(repository="acme/api", number=42, search="api#42 old")
+        [task] = (await engine.list(OWNER, query)).tasks
+        [step] = await engine.events(OWNER, "old", EventQuery())
+
+    assert (task.request.params, task.cost_usd) == (params, None)
+    assert (step.seq, step.text) == (300, "late")
 
 
 async def test_a_database_of_a_newer_release_is_refused_untouched(url, fake, tmp_path):
@@ -181,7 +225,7 @@ async def test_a_sqlite_file_is_made_private_in_a_new_folder_and_never_by_a_chec
     async with engine_on(f"sqlite:///{file}", fake.agent) as engine:
         assert (await settle(engine, await engine.submit(fake.task("a")))).result
 
-    assert check_database(f"sqlite:///{file}") == f"SQLite at {file}, schema 0003"
+    assert check_database(f"sqlite:///{file}") == f"SQLite at {file}, schema 0004"
     assert file.stat().st_mode & 0o077 == 0
 
 

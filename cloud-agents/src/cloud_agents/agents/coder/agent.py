@@ -63,6 +63,7 @@ def build_coder(
         run=run_fix_or_revise,
         uses_model=True,
         resource=attrgetter("repo_name"),
+        number=attrgetter("issue_number"),
         lock=_issue_lock,
         from_prose=_from_link("issues", "issue_number", forge.site),
     )
@@ -82,6 +83,7 @@ def build_coder(
         run=partial(merge, forge=forge, settings=merge_settings),
         uses_model=False,
         resource=attrgetter("repo_name"),
+        number=attrgetter("pr_number"),
         lock=partial(_pull_lock, forge),
         irreversible=True,
     )
@@ -103,6 +105,7 @@ def build_coder(
         run=run_fix_or_revise,
         uses_model=True,
         resource=attrgetter("repo_name"),
+        number=attrgetter("pr_number"),
         lock=partial(_pull_lock, forge),
         from_prose=_from_link("pull", "pr_number", forge.site),
     )
@@ -118,6 +121,7 @@ def build_coder(
         run=partial(check, forge=forge, settings=merge_settings),
         uses_model=False,
         resource=attrgetter("repo_name"),
+        number=attrgetter("pr_number"),
         lock=partial(_pull_lock, forge),
     )
     return Agent(

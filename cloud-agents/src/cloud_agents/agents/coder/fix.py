@@ -40,10 +40,12 @@ async def fix(request: FixRequest, context: TaskContext, services: Services) -> 
         branch = await choose_branch(remote, request)
         pull = await repository.find_pull_request(branch)
         if request.resume and pull and not _is_unfinished(pull):
+            context.set_title(pull.title)
             return await _make_change(
                 _verify_only_request(request, pull), repository, context, services
             )
         issue, comments = await _read_issue(request, repository)
+        context.set_title(request.issue_title or issue.title)
         if request.resume and (merged := await merged_result(repository, issue, branch)):
             return merged
         if request.resume and not issue.open:
@@ -79,6 +81,7 @@ async def revise(request: ReviseRequest, context: TaskContext, services: Service
     async with services.forge.open(request.repo_name) as repository:
         context.progress(f"Reading pull request #{request.pr_number} and its reviews")
         pull = await repository.pull_request(request.pr_number)
+        context.set_title(pull.title)
         if reason := _why_not_revisable(pull, (await repository.remote()).default_branch):
             raise AgentError(f"cannot revise {repository.name}#{pull.number}: {reason}")
         feedback = await read_feedback(repository, pull)

@@ -15,6 +15,7 @@ from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import BaseMoved, Forge, MergeRefused, Repository
 from cloud_agents.forge.records import PullRequest
 from cloud_agents.settings.groups import MergeSettings
+from cloud_agents.tasks.events import Decision
 from cloud_agents.tasks.skill import TaskContext
 
 _MAX_RUN_ID = 200
@@ -28,6 +29,15 @@ class _StillQueued(MergeRefused):
 async def merge(
     request: MergeRequest, context: TaskContext, *, forge: Forge, settings: MergeSettings
 ) -> MergeResult:
+    result = await _merge(request, context, forge, settings)
+    outcome = "merged" if result.merge_status == "merged" else "not_merged"
+    context.record(Decision(outcome=outcome, reasons=[result.audit_summary]))
+    return result
+
+
+async def _merge(
+    request: MergeRequest, context: TaskContext, forge: Forge, settings: MergeSettings
+) -> MergeResult:
     deadline = time.monotonic() + settings.merge_wait_seconds
     async with forge.open(request.repo_name) as repository:
         context.progress(f"Checking pull request #{request.pr_number}")
@@ -35,6 +45,7 @@ async def merge(
             repository, request.pr_number, request.head_sha, context, settings
         )
         pull = found.pull
+        context.set_title(pull.title)
         context.detail["merge"] = {
             "pr_url": pull.url,
             "head_sha": pull.head_sha,
@@ -80,6 +91,7 @@ async def check(
     async with forge.open(request.repo_name) as repository:
         context.progress(f"Checking pull request #{request.pr_number}")
         found = await wait_until_ready(repository, request.pr_number, None, context, settings)
+        context.set_title(found.pull.title)
         obstacle = f"#{request.pr_number} is not ready: {found.refusal}."
         return CheckResult(
             ready=not found.refusal,

@@ -32,6 +32,7 @@ from cloud_agents.errors import AgentError
 from cloud_agents.forge.markers import DRAFT_PREFIX
 from cloud_agents.forge.records import PullRequest
 from cloud_agents.repo_config import CONFIG_FILE, ConfigError, RepoConfig
+from cloud_agents.tasks.events import Decision, Diff
 from cloud_agents.text import clip, printable
 
 _DESCRIPTION_CHARS = 6000
@@ -47,7 +48,13 @@ async def publish(
     """`answers` are the model's, to the request's threads."""
     request, repository, branch, context = task.request, task.repository, task.branch, task.context
     redact, issue = task.services.settings.redactor, request.closes
-    (await _detail(task, change)).add_to(context.detail)
+    paths = changed_paths(await task.clone.files(task.base), await task.clone.files(change.tree))
+    files = [printable(path) for path in paths[:MAX_FILES]]
+    diff = redact(await task.clone.diff(task.base, change.tree))
+    _detail(change, files, diff).add_to(context.detail)
+    reasons = [reason.text for reason in change.draft_reasons]
+    context.record(Diff(files=files, text=diff))
+    context.record(Decision(outcome="draft" if reasons else "accepted", reasons=reasons))
 
     # Redacted once control characters are gone, which could split a secret, and before any cut.
     title = as_title(redact(for_commit(change.title, issue) or request.title), issue)
@@ -180,10 +187,8 @@ def _is_draft(pull: PullRequest) -> bool:
     return pull.draft or pull.title.startswith(DRAFT_PREFIX)
 
 
-async def _detail(task: PreparedTask, change: VerifiedChange) -> FixDetail:
-    clone, evidence = task.clone, change.evidence
-    paths = changed_paths(await clone.files(task.base), await clone.files(change.tree))
-    diff = task.services.settings.redactor(await clone.diff(task.base, change.tree))
+def _detail(change: VerifiedChange, files: list[str], diff: str) -> FixDetail:
+    evidence = change.evidence
     return FixDetail(
         tests=[_summarize(label, run) for label, run in evidence.runs],
         draft_reasons=[reason.text for reason in change.draft_reasons],
@@ -202,7 +207,7 @@ async def _detail(task: PreparedTask, change: VerifiedChange) -> FixDetail:
         added_dependencies=list(evidence.added_dependencies[:_RECORDED_NAMES]),
         formatted=list(change.lint.formatted if change.lint else ()),
         lint_complaints=change.lint.complaints[:_RECORDED_NAMES] if change.lint else [],
-        files=[printable(path) for path in paths[:MAX_FILES]],
+        files=files,
         diff=clip(diff, _DIFF_CHARS),
     )
 

@@ -23,6 +23,7 @@ from cloud_agents.checkout.linting import LintResult
 from cloud_agents.checkout.worktree import Checkout, Uncommittable
 from cloud_agents.errors import AgentError
 from cloud_agents.llm.model import ToolError
+from cloud_agents.tasks.events import Decision
 from cloud_agents.text import clip, named
 
 _OUTPUT_CHARS = 6000
@@ -153,6 +154,17 @@ class Submissions:
         return None
 
     async def _verified(self, submission: Submission, *, last: bool) -> VerifiedChange:
+        record = self._task.context.record
+        try:
+            return await self._verify(submission, last=last)
+        except SubmissionRejected as rejection:
+            record(Decision(outcome="handed_back", reasons=rejection.reason.splitlines()))
+            raise
+        except ChangeRefused as refusal:
+            record(Decision(outcome="refused", reasons=[str(refusal)]))
+            raise
+
+    async def _verify(self, submission: Submission, *, last: bool) -> VerifiedChange:
         task, clone = self._task, self._task.clone
         try:
             tree = await self._checkout.snapshot()

@@ -48,6 +48,7 @@ def build_reviewer(
         run=run,
         uses_model=True,
         resource=lambda request: request.repo_name,
+        number=lambda request: request.pr_number,
         lock=_lock,
         from_prose=partial(_from_link, site=forge.site),
     )

@@ -36,6 +36,7 @@ from cloud_agents.lazy import preload
 from cloud_agents.llm.model import Model, ModelError
 from cloud_agents.settings.groups import ReviewerSettings
 from cloud_agents.syntax import comment_mark
+from cloud_agents.tasks.events import Decision
 from cloud_agents.tasks.skill import TaskContext
 from cloud_agents.threads import gather
 
@@ -75,6 +76,7 @@ async def review(
         said = "\n".join(comment.body for comment in thread.comments)
         await asyncio.to_thread(head.mask.learn, credentials_in("", said))
     checks = await run_checks(change, head.mask, background.history.dismissed_ids())
+    context.set_title(head.mask(change.pull.title))
     state.findings = checks.findings
 
     if last and not request.full and read_record(last).judged_by == background.judged_by(change):
@@ -118,7 +120,10 @@ async def review(
     if request.post:
         detail.posted, detail.warnings = await post(repo, state, answers, context), warnings
         context.detail |= detail.model_dump(include={"posted", "warnings"})
-    return state.result()
+    result = state.result()
+    reasons = [*result.findings[: result.blocking_findings], *result.needs_person]
+    context.record(Decision(outcome=result.review_status, reasons=reasons))
+    return result
 
 
 def _demonstrator(

@@ -34,6 +34,8 @@ from cloud_agents.server.call import Call, call_of
 from cloud_agents.server.service import TaskService
 from cloud_agents.server.truncate import truncate
 from cloud_agents.tasks.engine import TaskQuery
+from cloud_agents.tasks.events import Event as TaskEvent
+from cloud_agents.tasks.events import Step
 from cloud_agents.tasks.intake import parse_request
 from cloud_agents.tasks.task import State, Task
 
@@ -151,12 +153,14 @@ class A2AHandler(RequestHandler):
     async def _events_after(self, call: Call, seen: Task) -> AsyncGenerator[Event]:
         if seen.state.settled:
             return
-        async with aclosing(self._service.watch(call, seen)) as changes:
-            async for task in changes:
-                steps = task.steps_after(seen.step_count)
-                for number, step in enumerate(steps, task.step_count - len(steps) + 1):
-                    working = {"state": "working", "message": agent_message(task, step, number)}
-                    yield _status_event(task, status_view(task) | working)
+        said_working = seen.state is State.WORKING
+        after, steps = seen.event_count or seen.step_count, seen.step_count
+        async with aclosing(self._service.follow(call, seen, after)) as stream:
+            async for task in stream:
+                if not isinstance(task, Task):
+                    said_working, steps = True, steps + isinstance(task, Step)
+                    yield _transcript_event(seen, task, steps)
+                    continue
                 if task.state.finished:
                     artifact = v03.Artifact.model_validate(
                         artifact_view(self._service.agent.id, task)
@@ -167,9 +171,9 @@ class A2AHandler(RequestHandler):
                         artifact=conversions.to_core_artifact(artifact),
                         last_chunk=True,
                     )
-                if task.state.settled or (task.state is not seen.state and not steps):
+                if task.state.settled or (task.state is State.WORKING and not said_working):
+                    said_working = True
                     yield _status_event(task, status_view(task))
-                seen = task
 
     def _task(self, task: Task, wanted: paging.HistoryLengthConfig | None = None) -> pb.Task:
         view = v03.Task.model_validate(task_view(self._service.agent.id, task))
@@ -179,6 +183,16 @@ class A2AHandler(RequestHandler):
 def _status_event(task: Task, status: Json) -> pb.TaskStatusUpdateEvent:
     converted = conversions.to_core_task_status(v03.TaskStatus.model_validate(status))
     return pb.TaskStatusUpdateEvent(task_id=task.id, context_id=task.context_id, status=converted)
+
+
+def _transcript_event(task: Task, event: TaskEvent, steps: int) -> pb.TaskStatusUpdateEvent:
+    """Only a step has a message, so a client that prints each message shows only the progress."""
+    status: Json = {"state": State.WORKING.value, "timestamp": event.at.isoformat()}
+    if isinstance(event, Step):
+        status["message"] = agent_message(task, event.text, steps)
+    update = _status_event(task, status)
+    update.metadata.update({"event": json.loads(event.model_dump_json())})
+    return update
 
 
 class _Ids(Body):
@@ -199,7 +213,12 @@ def _query(params: pb.ListTasksRequest, size: int, state: State | None) -> TaskQ
         since = params.status_timestamp_after.ToDatetime(UTC)
     ids = read(_Ids, {"contextId": params.context_id, "pageToken": before and before[1]})
     return TaskQuery(
-        limit=size, context_id=ids.context_id, state=state, updated_since=since, before=before
+        limit=size,
+        context_id=ids.context_id,
+        states=[state] if state else (),
+        updated_since=since,
+        before=before,
+        count=True,
     )
 
 

@@ -13,6 +13,7 @@ from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from cloud_agents.settings.groups import DatabaseSettings, TaskSettings
+from cloud_agents.tasks.costs import CostQuery, CostTotal
 from cloud_agents.tasks.database.call_log import CallLog
 from cloud_agents.tasks.database.changes import ChangeNotifier
 from cloud_agents.tasks.database.connection import (
@@ -23,6 +24,7 @@ from cloud_agents.tasks.database.connection import (
     explain_errors,
     write_transaction,
 )
+from cloud_agents.tasks.database.costs import cost_totals
 from cloud_agents.tasks.database.heartbeat import Heartbeat
 from cloud_agents.tasks.database.queue import Queue, Step
 from cloud_agents.tasks.database.schema import migrate
@@ -32,10 +34,12 @@ from cloud_agents.tasks.engine import (
     Admission,
     CallRecord,
     EngineUnavailable,
+    EventQuery,
     TaskFinished,
     TaskPage,
     TaskQuery,
 )
+from cloud_agents.tasks.events import Event
 from cloud_agents.tasks.skill import Agent
 from cloud_agents.tasks.task import ParsedRequest, State, Task
 
@@ -165,6 +169,12 @@ class DurableEngine:
 
     async def get(self, owner: str, task_id: str) -> Task:
         return (await self._requests.read(self._store.get, owner, task_id)).task
+
+    async def events(self, owner: str, task_id: str, query: EventQuery) -> list[Event]:
+        return await self._requests.read(self._store.events, owner, task_id, query)
+
+    async def costs(self, owner: str, query: CostQuery) -> list[CostTotal]:
+        return await self._requests.read(cost_totals, query, agent=self._agent.id, owner=owner)
 
     async def list(self, owner: str, query: TaskQuery) -> TaskPage:
         return await self._requests.read(self._store.page, owner, query)

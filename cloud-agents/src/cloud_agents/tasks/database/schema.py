@@ -1,5 +1,6 @@
 """The tables, and the migration of a database to them. One from a newer release is refused."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -58,6 +59,10 @@ class UtcDateTime(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
 
 
+def digest(*texts: str) -> str:
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
+
+
 # The tables as the newest migration leaves them.
 metadata = sa.MetaData()
 
@@ -101,8 +106,52 @@ tasks = sa.Table(
     sa.Column("answers", sa.JSON, nullable=False, server_default="[]"),
     # What a run leaves for the next. It can be large, so only a run that starts reads it.
     sa.Column("checkpoint", sa.JSON(none_as_null=True)),
-    sa.Index("cloud_agents_tasks_by_owner", "agent", "owner", "created_at"),
+    sa.Column("repository", EscapedText),
+    sa.Column("number", sa.Integer),
+    sa.Column("title", EscapedText, nullable=False, server_default=""),
+    sa.Column("search", EscapedText, nullable=False, server_default=""),
+    sa.Column("cost_usd", sa.Float),
+    sa.Column("event_count", sa.Integer, nullable=False, server_default="0"),
+    # With `search`, so that a search reads the index and not each row.
+    sa.Index("cloud_agents_tasks_by_owner", "agent", "owner", "created_at", "search"),
+    sa.Index("cloud_agents_tasks_by_owner_state", "agent", "owner", "state", "created_at"),
+    sa.Index("cloud_agents_tasks_by_skill", "agent", "owner", "skill_id", "created_at"),
+    sa.Index("cloud_agents_tasks_by_repository", "agent", "owner", "repository", "created_at"),
+    sa.Index(
+        "cloud_agents_tasks_by_number", "agent", "owner", "repository", "number", "created_at"
+    ),
     sa.Index("cloud_agents_tasks_by_state", "agent", "state", "expires_at"),
+)
+
+events = sa.Table(
+    "cloud_agents_events",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),  # the task's
+    sa.Column("seq", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("body", sa.JSON, nullable=False),
+)
+
+# What one task spent on one model in one day.
+costs = sa.Table(
+    "cloud_agents_costs",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("agent", sa.Text, nullable=False),
+    sa.Column("owner", EscapedText, nullable=False),
+    sa.Column("task", EscapedText, nullable=False),
+    sa.Column("repository", EscapedText, nullable=False),
+    sa.Column("model", EscapedText, nullable=False),
+    sa.Column("day", sa.Text, nullable=False),  # in UTC, as 2026-12-31
+    sa.Column("calls", sa.BigInteger, nullable=False),
+    sa.Column("input_tokens", sa.BigInteger, nullable=False),
+    sa.Column("cached_tokens", sa.BigInteger, nullable=False),
+    sa.Column("output_tokens", sa.BigInteger, nullable=False),
+    sa.Column("thinking_tokens", sa.BigInteger, nullable=False),
+    sa.Column("priced_usd", sa.Float, nullable=False),
+    sa.Column("unpriced_calls", sa.BigInteger, nullable=False),
+    sa.Index("cloud_agents_costs_by_owner", "agent", "owner", "day"),
+    sa.Index("cloud_agents_costs_by_repository", "repository", "day", "priced_usd"),
 )
 
 calls = sa.Table(

@@ -1,9 +1,8 @@
 """Tasks as database rows: submitting, reading, canceling and expiring them."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import accumulate
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,15 +10,18 @@ import sqlalchemy as sa
 from cloud_agents.settings.groups import DatabaseSettings, TaskSettings
 from cloud_agents.tasks.database.connection import advisory_lock
 from cloud_agents.tasks.database.queue import Queue
-from cloud_agents.tasks.database.schema import tasks
+from cloud_agents.tasks.database.schema import digest, tasks
+from cloud_agents.tasks.database.transcripts import delete_events, read_events, steps_as_events
 from cloud_agents.tasks.engine import (
     MAX_AWAITING_INPUT,
+    EventQuery,
     QueueFull,
     TaskConflict,
     TaskNotFound,
     TaskPage,
     TaskQuery,
 )
+from cloud_agents.tasks.events import Event
 from cloud_agents.tasks.execution import (
     CANCELED,
     TOO_MANY_AWAITING_INPUT,
@@ -32,6 +34,7 @@ NO_RUN: dict[str, Any] = {"run_id": None, "instance_id": None}
 _RETRY_AFTER_SECONDS = 30
 # Keeps each clean-up transaction short. The next one takes what is left.
 _BATCH = 2000
+_BATCH_EVENTS = 20_000
 _SELECT = sa.select(*(column for column in tasks.c if column is not tasks.c.checkpoint))
 
 
@@ -92,6 +95,8 @@ class TaskStore:
             return known
         task, values = self._accept(connection, task, lock)
         key = self.key(task.owner, task.id)
+        # An earlier release deletes an expired task, and leaves its events.
+        delete_events(connection, [key])
         connection.execute(tasks.insert(), {"key": key, "agent": self.agent_id, **values})
         return task
 
@@ -125,20 +130,32 @@ class TaskStore:
         return self.get(connection, owner, task_id)
 
     def page(self, connection: sa.Connection, owner: str, query: TaskQuery) -> TaskPage:
-        matches = [self._ours, tasks.c.owner == owner]
-        if query.context_id is not None:
-            matches.append(tasks.c.context_id == query.context_id)
-        if query.state is not None:
-            matches.append(tasks.c.state == query.state.value)
-        if query.updated_since is not None:
-            matches.append(tasks.c.updated_at >= query.updated_since)
-        total = self._count(connection, *matches)
-        if query.before is not None:
-            matches.append(sa.tuple_(tasks.c.created_at, tasks.c.id) < query.before)
+        matches = [self._ours, tasks.c.owner == owner, *_filters(query)]
+        # A query for each state, since an index has the tasks in order only within one.
+        parts = [[*matches, tasks.c.state == state.value] for state in set(query.states)]
+        parts = parts or [matches]
         newest = _SELECT.order_by(tasks.c.created_at.desc(), tasks.c.id.desc())
-        rows = connection.execute(newest.where(*matches).limit(min(query.limit, total) + 1))
-        found = [_stored(row).task for row in rows.mappings()]
-        return TaskPage(found[: query.limit], total=total, more=len(found) > query.limit)
+        newest = newest.limit(min(query.limit, 2**31) + 1)
+        if query.before is not None:
+            newest = newest.where(
+                tasks.c.created_at <= query.before[0],  # the part that an index serves
+                sa.tuple_(tasks.c.created_at, tasks.c.id) < query.before,
+            )
+        rows = [row for part in parts for row in connection.execute(newest.where(*part))]
+        if len(parts) > 1:
+            rows.sort(key=lambda row: (row.created_at, row.id), reverse=True)
+        total = sum(self._count(connection, *part) for part in parts) if query.count else None
+        found = [_stored(row._mapping).task for row in rows[: query.limit]]
+        return TaskPage(found, total=total, more=len(rows) > query.limit)
+
+    def events(
+        self, connection: sa.Connection, owner: str, task_id: str, query: EventQuery
+    ) -> list[Event]:
+        if found := read_events(connection, self.key(owner, task_id), query):
+            return found
+        task = self.get(connection, owner, task_id).task
+        older = [] if task.event_count else steps_as_events(task)
+        return list(filter(query.matches, older))[: query.limit]
 
     # Periodic clean-up. Every instance runs it, and it is safe to run concurrently.
 
@@ -161,7 +178,11 @@ class TaskStore:
     def delete_expired(self, connection: sa.Connection) -> None:
         finished = _in(*(state for state in State if state.finished))
         expired = self._batch(finished, tasks.c.expires_at <= now())
-        connection.execute(tasks.delete().where(tasks.c.key.in_(expired)))
+        rows = connection.execute(expired.add_columns(tasks.c.event_count)).all()
+        events_before = accumulate((count for _, count in rows), initial=0)
+        keys = [key for (key, _), n in zip(rows, events_before, strict=False) if n < _BATCH_EVENTS]
+        delete_events(connection, keys)
+        connection.execute(tasks.delete().where(tasks.c.key.in_(keys)))
 
     def delete_workflows(self, pool: sa.Engine) -> None:
         in_use = sa.select(tasks.c.workflow_id).where(self._ours, self._queued)
@@ -263,8 +284,17 @@ def _in(*states: State) -> sa.ColumnElement[bool]:
     return tasks.c.state.in_([state.value for state in states])
 
 
-def digest(*texts: str) -> str:
-    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
+def _filters(query: TaskQuery) -> list[sa.ColumnElement[bool]]:
+    equal = {
+        "context_id": query.context_id,
+        "skill_id": query.skill_id,
+        "repository": query.repository and query.repository.lower(),
+        "number": query.number,
+    }
+    filters = [tasks.c[name] == value for name, value in equal.items() if value is not None]
+    if query.updated_since is not None:
+        filters.append(tasks.c.updated_at >= query.updated_since)
+    return filters + [tasks.c.search.contains(word, autoescape=True) for word in query.words]
 
 
 def _all_columns(task: Task) -> dict[str, Any]:
@@ -277,8 +307,10 @@ def _all_columns(task: Task) -> dict[str, Any]:
 
 def run_columns(task: Task) -> dict[str, Any]:
     """The columns that a run changes."""
-    changing = ("updated_at", "steps", "step_count", "result", "error", "detail")
-    return {"state": task.state.value} | {name: getattr(task, name) for name in changing}
+    changing = ["updated_at", "steps", "step_count", "result", "error", "detail"]
+    changing += ["title", "cost_usd", "event_count"]
+    values = {name: getattr(task, name) for name in changing}
+    return values | {"state": task.state.value, "search": task.search_text}
 
 
 def _stored(row: sa.RowMapping) -> StoredTask:

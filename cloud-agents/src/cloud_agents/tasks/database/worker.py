@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,10 +15,13 @@ import sqlalchemy as sa
 from cloud_agents.errors import AgentError
 from cloud_agents.tasks.database.changes import ChangeNotifier
 from cloud_agents.tasks.database.connection import Transactions, until_available
+from cloud_agents.tasks.database.costs import add_costs, cost_this_month
 from cloud_agents.tasks.database.heartbeat import Heartbeat
 from cloud_agents.tasks.database.queue import QUEUE_SEPARATOR
-from cloud_agents.tasks.database.schema import tasks
-from cloud_agents.tasks.database.store import StoredTask, TaskStore, digest, run_columns
+from cloud_agents.tasks.database.schema import digest, tasks
+from cloud_agents.tasks.database.store import StoredTask, TaskStore, run_columns
+from cloud_agents.tasks.database.transcripts import add_events, steps_as_events
+from cloud_agents.tasks.events import Event
 from cloud_agents.tasks.execution import (
     CANCELED,
     Checkpoint,
@@ -28,10 +32,12 @@ from cloud_agents.tasks.execution import (
 )
 from cloud_agents.tasks.skill import Agent, Skill
 from cloud_agents.tasks.task import ParsedRequest, State, Task
+from cloud_agents.tasks.transcript import Recorder, opening_events
 
 log = logging.getLogger(__name__)
 
-STARTING_AGAIN = "Starting again: the last run was interrupted"
+# Events come in bursts, which one write can save together.
+_SAVE_PAUSE_SECONDS = 0.1
 _ISOLATE_AFTER_TRIES = 2
 # DBOS frees a slot just after the work in it has returned.
 _SLOT_FREE_SECONDS = 0.02
@@ -146,9 +152,17 @@ class TaskRun:
         self._revision = stored.revision
         self._past_return = stored.past_return
         self._unsaved = asyncio.Event()
+        self._new_events: list[Event] = []
+        self._saving = asyncio.Lock()
         checkpoints = CheckpointStore(checkpoint, self._save_checkpoint, is_durable=True)
         self._execution = Execution(
-            skill, stored.task, claim.store.limits, self._publish, checkpoints, self._before_writing
+            skill,
+            stored.task,
+            claim.store.limits,
+            self._publish,
+            checkpoints,
+            self._cost_this_month,
+            self._before_writing,
         )
         self._executing = asyncio.create_task(self._execution.run())
 
@@ -166,6 +180,8 @@ class TaskRun:
                     task.cancel()
         if not self._executing.cancelled() and (ended := self._executing.result()).state.settled:
             await self._save(ended)
+        elif self._new_events:  # so that the next run knows what this one spent
+            await self._save()
 
     @property
     def writing(self) -> bool:
@@ -178,7 +194,7 @@ class TaskRun:
     async def _before_writing(self) -> None:
         """Saved first, so that no crash lets a later cancel hide the write."""
         self._past_return = True
-        await self._save(self._latest)
+        await self._save()
         # Cut off from the database, an instance cannot know that no other has taken the task over.
         while True:
             await self._heartbeat.until_trusted()
@@ -196,21 +212,32 @@ class TaskRun:
         self._executing.cancel()
         return None
 
-    def _publish(self, task: Task) -> None:
-        if task.step_count != self._latest.step_count:
-            self._latest = task
-            self._unsaved.set()
+    def _publish(self, task: Task, event: Event | None) -> None:
+        self._latest = task
+        if event:
+            self._new_events.append(event)
+        self._unsaved.set()
 
     async def _save_progress(self) -> None:
         while await self._unsaved.wait():
             self._unsaved.clear()
-            await self._save(self._latest)
+            await self._save()
+            await asyncio.sleep(_SAVE_PAUSE_SECONDS)
 
-    async def _save(self, task: Task) -> None:
-        await until_available(
-            lambda: self._database.write(self._claim.save, task, self._past_return)
-        )
+    async def _save(self, ended: Task | None = None) -> None:
+        async with self._saving:
+            task, events = ended or self._latest, list(self._new_events)
+            await until_available(
+                lambda: self._database.write(self._claim.save, task, events, self._past_return)
+            )
+            del self._new_events[: len(events)]
         self._changes.announce(self._claim.key)
+
+    async def _cost_this_month(self) -> float:
+        if self._new_events:
+            await self._save()
+        repository = self._latest.request.repository or ""
+        return await until_available(lambda: self._database.read(cost_this_month, repository))
 
     async def _save_checkpoint(self, checkpoint: Checkpoint) -> None:
         await until_available(lambda: self._database.write(self._claim.save_checkpoint, checkpoint))
@@ -259,9 +286,8 @@ class Claim:
         if reason := self._reason_not_to_run(stored):
             self.end(connection, *reason)
             return None
-        task = stored.task.changed(state=State.WORKING)
-        if stored.task.state is State.WORKING:
-            task = task.with_step(STARTING_AGAIN)
+        task, events = self._started(stored.task)
+        add_events(connection, self.key, events)
         self.store.update(
             connection,
             self._queued,
@@ -273,7 +299,17 @@ class Claim:
         )
         return self.read(connection)
 
-    def save(self, connection: sa.Connection, task: Task, past_return: bool) -> None:
+    def save(
+        self, connection: sa.Connection, task: Task, events: Sequence[Event], past_return: bool
+    ) -> None:
+        """Safe to repeat: the row says which of the events are saved, and so already counted."""
+        saved = sa.select(tasks.c.event_count).where(self._running).with_for_update()
+        count = connection.scalar(saved)
+        if count is None or count > task.event_count:
+            return
+        new = [event for event in events if event.seq > count]
+        add_events(connection, self.key, new)
+        add_costs(connection, self.store.agent_id, task, new)
         values = run_columns(task) | (self.store.finished_columns() if task.state.finished else {})
         if past_return:
             values["past_return"] = True
@@ -295,6 +331,18 @@ class Claim:
     @property
     def _queued(self) -> sa.ColumnElement[bool]:
         return (tasks.c.key == self.key) & (tasks.c.workflow_id == self.workflow_id)
+
+    def _started(self, waiting: Task) -> tuple[Task, list[Event]]:
+        task, events = waiting.changed(state=State.WORKING), []
+        if not task.event_count:  # it is new, or an earlier release has run it
+            events = steps_as_events(task)
+            cost = task.cost_usd if task.step_count else 0.0
+            task = task.changed(event_count=task.step_count, cost_usd=cost)
+        for event in opening_events(waiting):
+            if recorded := Recorder(self.store.limits).add(task, event):
+                task = recorded[0]
+                events.append(recorded[1])
+        return task, events
 
     def _reason_not_to_run(self, stored: StoredTask) -> tuple[State, str] | None:
         if stored.cancel_requested and not stored.past_return:

@@ -42,7 +42,7 @@ class Runs:
             longest = max(run.seconds for _, run in self.made)
             seconds = max(_MIN_SECONDS, _TIMES_AS_LONG * longest) if may_hang else math.inf
             self._progress(f"{label}: running")
-            self._cache[key] = await self.testbed.run(self.suite, tree, files, seconds)
+            self._cache[key] = await self.testbed.run(self.suite, tree, files, seconds, label=label)
             self._progress(f"{label}: {self._cache[key].summary()}")
         run = self._cache[key]
         if not any(label == earlier and run is made for earlier, made in self.made):
