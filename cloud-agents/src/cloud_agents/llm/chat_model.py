@@ -128,7 +128,7 @@ class ChatModel(BaseLlm):
             else:
                 read = response.usage_metadata and response.usage_metadata.prompt_token_count
                 self._uncounted = max((read or 0) - estimate, 0)
-                return response
+                return _without_thoughts(response)
 
     def _request_for(self, request: LlmRequest, correction: str | None, model: str) -> LlmRequest:
         if self._last_model not in (None, model):
@@ -146,6 +146,14 @@ class ChatModel(BaseLlm):
 def reply_text(response: LlmResponse) -> str:
     parts = response.content.parts if response.content else None
     return "".join(part.text or "" for part in parts or [] if not part.thought)
+
+
+def _without_thoughts(response: LlmResponse) -> LlmResponse:
+    """They are in the transcript. Sent back, they would be paid for again in every later call."""
+    if response.content and response.content.parts:
+        parts = response.content.parts
+        response.content.parts = [p for p in parts if p.thought_signature or not p.thought]
+    return response
 
 
 def _with_whole_calls(response: LlmResponse) -> LlmResponse:

@@ -22,6 +22,7 @@ from cloud_agents.settings.groups import ModelSettings
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|input token count|(prompt|input) is too long", re.IGNORECASE
 )
+_THINKING_MODEL = re.compile(r"gemini-(2\.5|[3-9]|\d\d)[\d.]*-(pro|flash)(?!.*(lite|image))")
 _DAILY_QUOTA = re.compile(r'"quota(Id|_limit)": "[\w-]*PerDay')
 _WITHDRAWN = re.compile(r"no longer available|limit: 0\b")
 
@@ -132,6 +133,11 @@ class GeminiEndpoint:
     async def generate(self, request: LlmRequest) -> LlmResponse:
         request.model = self.model
         request.config.max_output_tokens = self._max_output_tokens
+        # Summaries of thoughts cost nothing more. A model that cannot think refuses the option.
+        thinks = _THINKING_MODEL.search(self.model)
+        request.config.thinking_config = (
+            types.ThinkingConfig(include_thoughts=True) if thinks else None
+        )
         request.config.automatic_function_calling = types.AutomaticFunctionCallingConfig(
             disable=True
         )

@@ -121,11 +121,14 @@ def write(request, reply):
         parts[0]["thoughtSignature"] = base64.b64encode(signed).decode()
     if reply.text:
         parts.insert(0, {"text": reply.text})
+    if reply.thought:
+        parts.insert(0, {"text": reply.thought, "thought": True})
     content = {"role": "model", "parts": parts} if parts else {"role": "model"}
     read_tokens, written = tokens(request, reply)
     return {
         "candidates": [{"content": content, "finishReason": reply.reason, "index": 0}],
-        "usageMetadata": {
+        "usageMetadata": reply.usage
+        or {
             "promptTokenCount": read_tokens,
             "candidatesTokenCount": written,
             "totalTokenCount": read_tokens + written,

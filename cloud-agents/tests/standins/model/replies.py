@@ -9,6 +9,9 @@ class Reply:
     text: str = ""
     calls: tuple = ()
     reason: str = "STOP"
+    thought: str = ""
+    usage: dict | None = None
+    """Gemini's `usageMetadata`, in place of counts from the text."""
 
 
 @dataclass(frozen=True)
