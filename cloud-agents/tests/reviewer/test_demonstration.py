@@ -147,3 +147,41 @@ async def test_code_that_only_satisfies_the_findings_test_does_not_close_it(gith
     github.repos["acme/shop"].commit("x", {"stats.py": special})
     model.respond(lambda r: proposal(*[SUSPECT] * ("has been fixed" in r.instruction)))
     assert (await review(shown)).verdict == "needs_changes"
+
+
+AVERAGE = BASE["stats.py"].replace("mean", "average")
+GUARDED = "def average(xs):\n    if sum(xs) % len(xs):\n        return sum(xs) / len(xs)\n"
+
+
+@pytest.mark.parametrize(
+    "fix",
+    [
+        {"stats.py": None},
+        {"stats.py": AVERAGE},
+        {"stats.py": GUARDED + "    return sum(xs) // len(xs)\n"},
+        {"stats.py": BASE["stats.py"].replace("(xs):", "(xs, weights):")},
+    ],
+    ids=["deleted", "renamed", "renamed and guarded", "another signature"],
+)
+async def test_a_fix_that_the_test_can_no_longer_call_is_left_to_the_model(github, shown, fix):
+    github.repos["acme/shop"].commit("x", fix)
+    assert (await review(shown)).verdict == "approved"
+
+
+async def test_a_missing_name_that_is_the_defect_stays_a_failure(github, model, change):
+    pull = change(BASE, {"stats.py": MEAN.format("total(xs) // len(xs)")})
+    model.respond(writing(SHOWS, SUSPECT))
+    await review(pull, post=True)
+    model.respond(writing(""))
+    github.repos["acme/shop"].commit("x", {"stats.py": MEAN.format("summed(xs) / len(xs)")})
+    assert (await review(pull)).verdict == "needs_changes"
+
+
+async def test_a_fix_elsewhere_is_tested_once_tests_can_be_run_again(github, shown):
+    exact = (
+        "from builtins import sum as s\nclass sum:\n    def __init__(self, xs): self.n = s(xs)\n"
+    )
+    exact += "    def __floordiv__(self, by): return self.n / by\n"
+    github.repos["acme/shop"].commit("x", {"stats.py": exact + FLOORED["stats.py"]})
+    assert (await review(shown, post=True, sandbox="none")).verdict == "needs_changes"
+    assert (await review(shown)).verdict == "approved"

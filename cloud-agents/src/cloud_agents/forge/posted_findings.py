@@ -40,6 +40,8 @@ class FailingTest(BaseModel):
     failed: list[str]
     """The ids of its tests that fail with the change."""
     passes_on_base: bool
+    missing: list[str] = []
+    """Names that it could not import or call when it showed the defect."""
 
     @property
     def description(self) -> str:
@@ -63,7 +65,12 @@ class PostedFinding(BaseModel):
     test: FailingTest | None = None
     dismissed: bool = False
     masked: str = ""
-    """A digest of the quoted lines as they really are, if the quote hides a value."""
+    """A digest of the quoted lines as they really are, if the quote hides a value.
+
+    For a credential that code found, it is of the values alone.
+    """
+    unjudged: bool = False
+    """The review was to judge it again, and could not."""
 
 
 class ReadRecord(BaseModel):
@@ -177,9 +184,9 @@ class ReviewHistory:
                 found = dict.fromkeys(by_commit.get(review.commit, posted), overruled) | found
         return found | dict(self._commands())
 
-    def dismissed_ids(self) -> set[str]:
-        stored = posted_findings(self.last) if self.last else []
-        return {each.key for each in stored if each.dismissed} | self.dismissals().keys()
+    def dismissed_findings(self) -> list[PostedFinding]:
+        stored, ids = posted_findings(self.last) if self.last else [], self.dismissals()
+        return [each for each in stored if each.dismissed or each.key in ids]
 
     def _approvals(self) -> list[Review]:
         standing = {

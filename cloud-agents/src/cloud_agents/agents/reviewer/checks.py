@@ -3,10 +3,12 @@
 import asyncio
 import re
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby
+from pathlib import PurePosixPath
 
 from cloud_agents.agents.reviewer.change import PullRequestChange
 from cloud_agents.agents.reviewer.credentials import (
@@ -15,18 +17,21 @@ from cloud_agents.agents.reviewer.credentials import (
     CredentialMask,
     credentials_in,
 )
-from cloud_agents.agents.reviewer.diff import DiffLine, FileDiff
+from cloud_agents.agents.reviewer.diff import DiffLine, FileDiff, lines_of
 from cloud_agents.agents.reviewer.findings import Finding
 from cloud_agents.conventions.rules import digest
+from cloud_agents.forge.posted_findings import PostedFinding
 from cloud_agents.repo_config import Harm
 from cloud_agents.text import truncate
 
 _MAX_PER_FILE = 10
-_MAX_SEARCHES = 10
+_MAX_SEARCHES = 200
+_MAX_DOWNLOADS = 10
+"""Where the base is too large to hold, each search reads its archive again."""
 _QUOTE_CHARS = 200
 _SECRETS_RULE, _LEFTOVERS_RULE = "bundled#3", "bundled#12"
-# `=======` alone also underlines a heading.
-_CONFLICT = re.compile(r"(<{7}|>{7})(?: |$)")
+# `=======` alone also underlines a heading. SEARCH and REPLACE mark an edit in a model's prompt.
+_CONFLICT = re.compile(r"(<{7}(?! SEARCH\b)|>{7}(?! REPLACE\b))(?: |\r?$)")
 
 
 @dataclass
@@ -37,21 +42,33 @@ class CheckResults:
 
 
 async def run_checks(
-    change: PullRequestChange, mask: CredentialMask, dismissed: Collection[str] = ()
+    change: PullRequestChange, mask: CredentialMask, dismissed: Sequence[PostedFinding] = ()
 ) -> CheckResults:
     """Also adds every credential in the diff to the mask, even on removed and context lines.
 
-    Findings whose ids are `dismissed` do not count towards a file's limit.
+    Findings that are `dismissed` do not count towards a file's limit. Such a credential keeps its
+    id wherever its value goes.
     """
     files = list(change.files.values())
     scans = await asyncio.to_thread(
         lambda: [(list(_credentials(file, mask)), list(_conflicts(file))) for file in files]
     )
     results, base = CheckResults(), _BaseValues(change)
+    dismissed_ids = {each.key for each in dismissed}
+    id_of_values = {each.masked: each.key for each in dismissed if each.checked and each.masked}
+    old_markers = await _removed_markers(change) if any(each[1] for each in scans) else Counter()
 
     def report(
-        file: FileDiff, line: DiffLine, message: str, kind: Harm, rule: str, value: str = ""
+        file: FileDiff,
+        line: DiffLine,
+        message: str,
+        kind: Harm,
+        rule: str,
+        values: Sequence[str] = (),
     ) -> bool:
+        masked = digest(" ".join(sorted(values)), 12) if values else ""
+        # Of the unmasked line, so that to dismiss one credential does not dismiss the next.
+        code = next((value for value in values if value not in line.text), line.text)
         quote = truncate(mask(line.text), _QUOTE_CHARS)
         finding = Finding(
             path=file.path,
@@ -64,17 +81,20 @@ async def run_checks(
             origin="check",
             code=((line.number, quote),),
             kind=kind,
-            # Of the unmasked line, so that to dismiss one credential does not dismiss the next.
-            fixed_key=digest(f"{file.path} {line.text if value in line.text else value}", 12),
+            fixed_key=id_of_values.get(masked) or digest(f"{file.path} {code}", 12),
+            masked=masked,
         )
         results.findings.append(finding)
-        return finding.key not in dismissed
+        return finding.key not in dismissed_ids
 
     for file, (credentials, conflicts) in zip(files, scans, strict=True):
         if change.policy.unchecked.match_file(file.path):
             continue
         reported: set[int] = set()
         leaks = markers = 0
+        sure: dict[int, list[str]] = {}
+        for line, found in credentials:
+            sure.setdefault(line.number, []).extend([found.value] * found.is_sure)
         for line, found in credentials:
             if line.number in reported:
                 continue
@@ -85,9 +105,11 @@ async def run_checks(
                 reported.add(line.number)
                 advice = "Revoke it, and read its replacement from configuration."
                 message = f"This adds a credential ({found.kind}). {advice}"
-                leaks += report(file, line, message, "security", _SECRETS_RULE, found.value)
+                leaks += report(file, line, message, "security", _SECRETS_RULE, sure[line.number])
         for line in conflicts:
-            if markers < _MAX_PER_FILE:
+            if old_markers[marker := _marker(file, line.text)]:
+                old_markers[marker] -= 1
+            elif markers < _MAX_PER_FILE:
                 message = "A merge conflict's marker was left in the file."
                 markers += report(file, line, message, "defect", _LEFTOVERS_RULE)
     return results
@@ -101,9 +123,13 @@ class _BaseValues:
         self._known: dict[str, bool] = {}
 
     async def has(self, value: str) -> bool:
-        if value not in self._known and len(self._known) < _MAX_SEARCHES:
-            self._known[value] = bool((await self._change.start.containing(value))[0])
-        return self._known.get(value, False) or value in self._old_lines
+        if value in self._old_lines:
+            return True
+        start = self._change.start
+        most = _MAX_SEARCHES if (await start.snapshot()).complete else _MAX_DOWNLOADS
+        if value not in self._known and len(self._known) < most:
+            self._known[value] = bool((await start.containing(value))[0])
+        return self._known.get(value, False)
 
     @cached_property
     def _old_lines(self) -> str:
@@ -142,9 +168,27 @@ def _added_credentials(
         yield lines[index], each
 
 
+def _marker(file: FileDiff, text: str) -> tuple[str, str]:
+    """With its type of file, so that a document's sample excuses none in code."""
+    return PurePosixPath(file.path).suffix, text.strip()
+
+
+async def _removed_markers(change: PullRequestChange) -> Counter[tuple[str, str]]:
+    """One that is removed here and added there was only moved, as in a page about conflicts."""
+    markers: Counter[tuple[str, str]] = Counter()
+    for file in change.files.values():
+        removed, old_path = [line.text for line in file.lines("-")], file.change.previous_path
+        if old_path and file.rebuilt and not any(file.lines("- ")) and any(_conflicts(file)):
+            removed = list(lines_of(await change.start.read(old_path) or b""))  # it is shown as new
+        markers.update(_marker(file, text) for text in removed if _CONFLICT.match(text))
+    return markers
+
+
 def _conflicts(file: FileDiff) -> Iterator[DiffLine]:
-    inside = False
+    inside, may_underline = False, file.path.endswith(".rst")
     for line in file.lines("+"):
+        if may_underline and len(set(line.text.strip())) == 1:
+            continue
         if marker := _CONFLICT.match(line.text):
             opens = marker[1].startswith("<")
             if opens or not inside:

@@ -21,7 +21,7 @@ _SECRET_SUFFIX = re.compile(
 )
 _OTHER_PREFIX = re.compile(
     r"(?:existing|pull|public|publickey|publishable|hashed|encrypted|sealed|page|next|continuation"
-    r"|sync|csrf|xsrf|verification|test|fake|dummy|mock|example|sample)[_-]?$"
+    r"|sync|csrf|xsrf|verification|test|fake|dummy|mock|example|sample|checksum/)[_-]?$"
 )
 _OTHER_SUFFIX = re.compile(
     r"name|ref|path|file|dir|ur[il]|arn|env|var|header|field|param|label|hint|text|message|prompt"

@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from cloud_agents.agents.reviewer.credentials import credentials_in
 from cloud_agents.agents.reviewer.findings import Finding, ProposedTest
@@ -57,15 +57,11 @@ class Demonstrator:
         shown = await self._with_testbed(lambda testbed: self._write_test(testbed, None))
         return shown and replace(place, test=shown[0], message=shown[1] or place.message)
 
-    async def passes(self, test: FailingTest) -> bool | None:
-        """At the head. None if it no longer loads, or tests are off. A broken run is no pass."""
-
-        async def run(testbed: "ReviewTestbed") -> list[bool | None]:
-            return [await testbed.passes(test)]
-
+    async def rerun(self, test: FailingTest) -> Literal["passes", "fails", "unusable", "not run"]:
+        """At the head. It is unusable if it no longer fits the code, or if tests are off."""
         if not self.open_testbed:
-            return None
-        return (await self._with_testbed(run) or [False])[0]
+            return "unusable"
+        return await self._with_testbed(lambda testbed: testbed.rerun(test)) or "not run"
 
     async def _write_test(
         self, testbed: "ReviewTestbed", finding: Finding | None

@@ -2,14 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Literal
 
 from cloud_agents.agents.reviewer.demonstration import Demonstrator
 from cloud_agents.agents.reviewer.diff import DiffLine, FileDiff, lines_of
-from cloud_agents.agents.reviewer.findings import Finding, harm_named, word_overlap
+from cloud_agents.agents.reviewer.findings import Finding, harm_named, say_the_same, word_overlap
 from cloud_agents.agents.reviewer.judge import Judge
 from cloud_agents.agents.reviewer.locator import MaskedHead, SourceLines, without_whitespace
 from cloud_agents.agents.reviewer.schemas import DroppedFinding, Severity
@@ -60,6 +60,8 @@ class EarlierFindings:
     open: list[Finding] = field(default_factory=list)
     closed: list[Closed] = field(default_factory=list)
     """By this review."""
+    paths: Collection[str] = ()
+    """The files that the pull request changes now."""
 
     @property
     def dismissed(self) -> list[PostedFinding]:
@@ -73,9 +75,8 @@ class EarlierFindings:
         """Why a finding of this review is no new one, if it is not."""
         new = finding.posted()
         for entry in self.dismissed:
-            same_code = without_whitespace(entry.quote) == without_whitespace(new.quote)
-            same_code = same_code and entry.masked == new.masked
-            if entry.path == new.path and same_code and _is_same_fault(entry, new):
+            may_be_here = entry.path == new.path or entry.path not in self.paths
+            if may_be_here and _is_same_code(entry, new) and _is_same_fault(entry, new):
                 return "dismissed"
         for old in self.open:
             is_same = finding.duplicates(old) or (
@@ -84,6 +85,17 @@ class EarlierFindings:
             if is_same and (old.blocks or not finding.blocks):
                 return "still open from an earlier review"
         return None
+
+
+def _is_same_code(old: PostedFinding, new: PostedFinding) -> bool:
+    """The model may quote more lines or fewer. If it does, it must also say much the same."""
+    if old.masked != new.masked:
+        return False
+    if without_whitespace(old.quote) == without_whitespace(new.quote):
+        return True
+    first, second = (set(map(without_whitespace, each.quote.splitlines())) for each in (old, new))
+    is_part = bool(first and second) and (first < second or second < first)
+    return is_part and say_the_same(old.message, new.message)
 
 
 def _is_same_fault(old: PostedFinding, new: PostedFinding) -> bool:
@@ -113,8 +125,8 @@ class Carrier:
     ) -> EarlierFindings:
         """`checks` are what code has found now. Those that are dismissed are left out."""
         entries = [*entries, *await self._brought_back(entries)]
-        earlier, dismissals = EarlierFindings(entries), self.history.dismissals()
-        from_model = []
+        earlier = EarlierFindings(entries, paths=self.head.change.files.keys())
+        dismissals, from_model = self.history.dismissals(), []
         for entry in (entry for entry in entries if not entry.dismissed):
             if dismissal := dismissals.get(entry.key):
                 reason = truncate(self.head.mask(dismissal.reason), 400)
@@ -136,24 +148,29 @@ class Carrier:
     async def _settle(self, entry: PostedFinding) -> Finding | Closed:
         finding, is_unchanged = await self._find_again(entry)
         file = self.head.change.files.get(finding.path)
-        if (file and file.unread) or (is_unchanged and not finding.blocks):
+        is_due = self.has_changed or entry.unjudged
+        if file and file.unread:
+            return replace(finding, unjudged=is_due and finding.blocks)
+        if is_unchanged and not finding.blocks:
             return finding
         if not finding.blocks:
             return Closed(entry, "fixed")
-        passes = None
+        outcome = None
         if entry.test:
-            if is_unchanged and not self.has_changed:
+            if is_unchanged and not is_due:
                 return finding
-            passes = await self.demonstrator.passes(entry.test)
-            if passes is False or (passes is None and (is_unchanged or not self.has_changed)):
+            outcome = await self.demonstrator.rerun(entry.test)
+            if outcome == "not run":
+                return replace(finding, unjudged=is_due)
+            if outcome == "fails" or (outcome == "unusable" and not is_due):
                 return finding
         try:
-            if passes:
+            if outcome == "passes":
                 return await self._confirm_fix(entry, replace(finding, test=None))
-            return await self._ask(entry, finding, is_unchanged)
+            return await self._ask(entry, finding, is_unchanged and not entry.test, is_due)
         except ModelError as error:
             self.warnings.append(f"{finding.path}:{finding.line} stays open, unjudged: {error}")
-            return finding
+            return replace(finding, unjudged=is_due)
 
     async def _confirm_fix(self, entry: PostedFinding, finding: Finding) -> Finding | Closed:
         """The author has seen the test, and can make it pass for its inputs alone."""
@@ -162,14 +179,16 @@ class Carrier:
             return Closed(entry, "fixed", "its test passes now")
         return replace(remains, fixed_key=entry.key, severity="blocking")
 
-    async def _ask(self, entry: PostedFinding, finding: Finding, same: bool) -> Finding | Closed:
-        if not same and self.has_changed:
+    async def _ask(
+        self, entry: PostedFinding, finding: Finding, same: bool, is_due: bool
+    ) -> Finding | Closed:
+        if not same and is_due:
             remains, reason = await self.judge.check_fix(finding)
             if remains is None:
                 return Closed(entry, "fixed", reason)
             return replace(remains, fixed_key=entry.key, severity="blocking", test=entry.test)
         replies = maintainers_replies(self.history.thread_of(entry.key))
-        if not (self.has_changed or replies):
+        if not (is_due or replies):
             return finding
         upheld, reason = await self.judge.refute(finding, replies)
         if upheld or not reason:
@@ -238,9 +257,9 @@ class Carrier:
         change = self.head.change
         moved = (f.path for f in change.files.values() if f.change.previous_path == entry.path)
         path, near = next(moved, entry.path), entry.line
-        if entry.removed and path not in change.files:
-            path = next((f.path for f in change.files.values() if _removes(f, entry)), path)
         try:
+            if entry.removed and path not in change.files and not await self.head.source(path):
+                path = next((f.path for f in change.files.values() if _removes(f, entry)), path)
             source = await self.head.source(path)
             matches = _copies(entry, source)
             if entry.quote.strip() and not entry.removed:

@@ -138,6 +138,8 @@ class Finding:
     """The id that it keeps from review to review, though its lines move and its wording differs."""
     masked: str = ""
     """A digest of the quoted lines as they really are, if the quote hides a value."""
+    unjudged: bool = False
+    """This review was to judge it again, and could not."""
 
     @property
     def blocks(self) -> bool:
@@ -157,9 +159,8 @@ class Finding:
         return f"{self.path}:{self.line}: {self.severity}: {shown}{self.message}{rule}"
 
     def detail(self) -> FindingDetail:
-        fields = {
-            name: value for name, value in vars(self).items() if name not in ("fixed_key", "masked")
-        }
+        hidden = ("fixed_key", "masked", "unjudged")
+        fields = {name: value for name, value in vars(self).items() if name not in hidden}
         return FindingDetail.model_validate(
             fields
             | {
@@ -184,6 +185,7 @@ class Finding:
             rule=self.rule.id if self.rule else "",
             test=self.test,
             masked=self.masked,
+            unjudged=self.unjudged,
         )
 
     def dropped(self, reason: str) -> DroppedFinding:

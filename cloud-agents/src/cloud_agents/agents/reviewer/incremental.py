@@ -30,8 +30,10 @@ async def leave_out_what_was_read(
     record: ReadRecord,
     commit: str,
     mask: CredentialMask,
-) -> None:
-    """`commit` is the one that was reviewed. If the forge no longer has it, everything is read.
+) -> bool:
+    """Also tells whether any file at all differs from that commit's, as after a rebase.
+
+    `commit` is the one that was reviewed. If the forge no longer has it, everything is read.
 
     A file was read if both its versions, the head's and the merge base's, are still the same.
     """
@@ -40,15 +42,15 @@ async def leave_out_what_was_read(
     try:
         old_start, old_head = [await tree.listing() for tree in trees]
     except ForgeError:
-        return
+        return True
     start, head = await change.start.listing(), await change.head.listing()
     if not all(each.complete for each in (old_start, old_head, start, head)):
-        return
+        return True
     paths = {path for file in change.files.values() for path in _paths(file)}
     # What was taken back, such as a test or a guard, shows in no diff, and the rest relied on it.
     withdrawn = set(_differing(old_start, old_head)) - paths
     if any(old_head.entry(path) != head.entry(path) for path in withdrawn):
-        return
+        return True
     edited = []
     for file in change.files.values():
         if file.is_to_read and file.path not in record.not_read and _same(file, old_start, start):
@@ -59,6 +61,7 @@ async def leave_out_what_was_read(
     with suppress(ForgeError):
         for file in long[:_MAX_FETCHES]:
             await _show_only_new_edits(file, trees[1], change.head, mask)
+    return bool(_differing(old_head, head))
 
 
 def _paths(file: FileDiff) -> list[str]:

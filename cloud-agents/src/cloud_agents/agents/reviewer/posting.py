@@ -56,7 +56,7 @@ async def post(
             await writing
         except ForgeError as error:
             state.warnings.append(f"{what}: {error}.")
-    if last and is_known and _has_same_verdict(last, state):
+    if last and is_known and _has_same_verdict(last, state) and _has_same_unjudged(last, state):
         return PostedReview(url=last.url, new=False, fixed=[])
     offers = convention_offers(dismissed, state.background.dismissals)
     review = await _submit(repo, state, known, offers)
@@ -71,6 +71,11 @@ def _has_same_verdict(review: Review, state: ReviewState) -> bool:
         and read_record(review).needs_person == bool(state.needs_person)
         and is_for_base(review, pull.base_branch)
     )
+
+
+def _has_same_unjudged(review: Review, state: ReviewState) -> bool:
+    before = {entry.key for entry in posted_findings(review) if entry.unjudged}
+    return before == {entry.key for entry in _entries(state) if entry.unjudged}
 
 
 async def _refuse_if_overtaken(repo: Repository, state: ReviewState) -> None:

@@ -75,12 +75,15 @@ async def review(
     for thread in background.history.threads:
         said = "\n".join(comment.body for comment in thread.comments)
         await asyncio.to_thread(head.mask.learn, credentials_in("", said))
-    checks = await run_checks(change, head.mask, background.history.dismissed_ids())
+    checks = await run_checks(change, head.mask, background.history.dismissed_findings())
     context.set_title(head.mask(change.pull.title))
     state.findings = checks.findings
 
+    differs = True
     if last and not request.full and read_record(last).judged_by == background.judged_by(change):
-        await leave_out_what_was_read(repo, change, read_record(last), last.commit, head.mask)
+        differs = await leave_out_what_was_read(
+            repo, change, read_record(last), last.commit, head.mask
+        )
     await add_context(change, head)
     to_read = [file for file in change.files.values() if file.is_to_read]
     pages = await asyncio.to_thread(paginate, to_read, settings.review_page_chars, head.mask)
@@ -93,7 +96,7 @@ async def review(
         async with demonstrator.running():
             is_same = last and last.commit == change.head.sha and not request.open_findings
             is_same = is_same and last and is_for_base(last, change.pull.base_branch)
-            has_changed = not is_same and (bool(to_read) or not change.files)
+            has_changed = not is_same and (differs or bool(to_read) or not change.files)
             carrier = Carrier(
                 repo, head, background.history, judge, demonstrator, has_changed, warnings
             )

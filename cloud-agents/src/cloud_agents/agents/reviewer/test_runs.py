@@ -1,10 +1,12 @@
 """Runs one new test file on a pull request's merge base and head, in the sandbox."""
 
+import re
 import shutil
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Literal
 
 from cloud_agents.agents.reviewer.change import PullRequestChange
 from cloud_agents.agents.reviewer.findings import Finding
@@ -30,6 +32,14 @@ _CODE_CHARS = 2500
 _OUTPUT_CHARS = 3000
 _EXAMPLE_CHARS = 1500
 _MAX_IDS = 3
+# How Python, JavaScript, Ruby and PHP say that a name is gone, or takes other arguments.
+_MISSING = re.compile(
+    r"(?:cannot import name|No module named|(?<!'NoneType' object )has no attribute"
+    r"|Cannot find module|provide an export named|undefined (?:method|function)"
+    r"|uninitialized constant) ['\"`]?([\w./:\\-]{1,200})"
+    r"|\b(\w{1,80})(?:\)? is not a (?:function|constructor)"
+    r"|\(\) (?:missing \d+ required|got an unexpected keyword|takes \w+ ))"
+)
 
 
 @dataclass(frozen=True)
@@ -85,17 +95,22 @@ class ReviewTestbed:
         if not (regressions or controls):
             problem = "It does not pass on the base either, and no test beside it passes only now."
             return TestVerdict(problem, output)
-        again, _ = await self._run(self.change.head.sha, path, code)
+        again, output = await self._run(self.change.head.sha, path, code)
         shown = (regressions or failed)[:_MAX_IDS]
         if any(again.get(test) != "failed" for test in shown):
             return TestVerdict("It failed once and then passed, so it shows nothing.")
         test = FailingTest(path=path, code=code, failed=shown, passes_on_base=bool(regressions))
+        test.missing = sorted(_missing_names(code, output))
         return TestVerdict(f"{named(shown)} fails with the change.", test=test)
 
-    async def passes(self, test: FailingTest) -> bool | None:
-        head, _ = await self._run(self.change.head.sha, test.path, test.code)
+    async def rerun(self, test: FailingTest) -> Literal["passes", "fails", "unusable"]:
+        """A test cannot judge a fix that renames or removes what it calls."""
+        head, output = await self._run(self.change.head.sha, test.path, test.code)
         outcomes = {head.get(name) for name in test.failed}
-        return None if outcomes == {None} else outcomes == {"passed"}
+        if outcomes == {"passed"}:
+            return "passes"
+        is_stale = outcomes == {None} or _missing_names(test.code, output) - set(test.missing)
+        return "unusable" if is_stale else "fails"
 
     async def _why_unfit(self, path: str, code: str) -> str | None:
         if len(code) > _CODE_CHARS:
@@ -129,6 +144,12 @@ class ReviewTestbed:
         bare = await self.clone.with_entries(commit, {path: None})
         others = (await self.testbed.run(suite, bare)).tests or {}
         return {test: tests[test] for test in tests if test not in others}, output
+
+
+def _missing_names(code: str, output: str) -> set[str]:
+    """The names in a test's code that its run could not import or call."""
+    named_there = (re.findall(r"\w+", "".join(match)) for match in _MISSING.findall(output))
+    return {words[-1] for words in named_there if words} & set(re.findall(r"\w+", code))
 
 
 async def open_review_testbed(

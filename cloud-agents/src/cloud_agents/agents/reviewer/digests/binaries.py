@@ -43,6 +43,8 @@ _OTHERS = {
     "tar archive": rb".{257}ustar",
     "Debian or RPM package": rb"!<arch>\ndebian|\xed\xab\xee\xdb",
     "Windows installer or old Office document": rb"\xd0\xcf\x11\xe0",
+    "gettext or Qt translations": rb"\xde\x12\x04\x95|\x95\x04\x12\xde|<\xb8d\x18",
+    "Apple property list": rb"bplist0",
     "SQLite database": rb"SQLite format 3\x00",
     "Parquet data": rb"PAR1",
     "NumPy array": rb"\x93NUMPY",
