@@ -123,3 +123,11 @@ async def test_the_search_uses_the_credentials_file_of_the_settings(model, taxed
     file = tmp_path / "missing.json"
     done = await review(taxed, google_application_credentials=file, **search.settings)
     assert "missing.json" in done.detail["search_failures"][0]
+
+
+async def test_a_long_description_does_not_crowd_out_the_rules(model, change):
+    parts = "".join(f"- The cart total {n} sums items in cents.\n" for n in range(200))
+    rules = "## Code style\n\n- Errors: wrapped.\n\n## Logs\n\n- Never log an address.\n"
+    model.respond(proposing())
+    await review(change({"AGENTS.md": f"## Parts\n\n{parts}\n{rules}"}, {"cart.py": "total = 1\n"}))
+    assert all(rule in model.requests[0].prompt for rule in ("Errors: wrapped", "Never log an"))

@@ -7,6 +7,7 @@ another language stays.
 import re
 
 from cloud_agents.conventions.markdown import Passage
+from cloud_agents.conventions.rules import Rule
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -100,6 +101,13 @@ def why_not_a_rule(passage: Passage, *, background: bool) -> str | None:
     if _is_foreign(passage.prose):
         return None
     return _in_a_guide(passage) if background else _in_a_rule_file(passage)
+
+
+def reads_as_a_rule(rule: Rule) -> bool:
+    """Its words, heading or file say that it is one. Others that were kept mostly describe."""
+    if _ONLY_RULES.search(rule.source.rpartition("/")[2]) or _is_foreign(rule.text):
+        return True
+    return bool(rule.key.isdigit() or _DEMAND.search(rule.text) or _RULE_HEADING.search(rule.topic))
 
 
 def _in_a_rule_file(passage: Passage) -> str | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+from cloud_agents.conventions.not_rules import reads_as_a_rule
 from cloud_agents.conventions.rules import BUNDLED, Rule
 from cloud_agents.text import truncate
 
@@ -25,6 +26,7 @@ def select_rules(rules: Sequence[Rule], text: str, max_chars: int) -> list[Rule]
     """Those whose rows, a line each, fit in `max_chars`; in the order given.
 
     The bundled rules get up to half of the space. Then come the nearest files, and guides last.
+    Passages that only describe come after those that read as rules.
     The first group that does not fit whole leaves a quarter of its space to the rules, from any
     group, that share most words with the text, so that one long file cannot hide all the others.
     """
@@ -32,8 +34,15 @@ def select_rules(rules: Sequence[Rule], text: str, max_chars: int) -> list[Rule]
     if sum(sizes.values()) <= max_chars:
         return list(rules)
     wanted = _words(text)
-    ranked = sorted(rules, key=lambda rule: -_relevance(rule, wanted))
+    describing = {rule for rule in rules if rule.source != BUNDLED and not reads_as_a_rule(rule)}
+    relevance = {
+        rule: _relevance(rule, wanted) / (3 if rule in describing else 1) for rule in rules
+    }
+    ranked = sorted(rules, key=lambda rule: -relevance[rule])
     chosen: set[Rule] = set()
+
+    def priority(rule: Rule) -> tuple[bool, bool, tuple[int, bool]]:
+        return rule.background, rule in describing, rule.distance
 
     def take(group: Iterable[Rule], space: int) -> int:
         used = 0
@@ -44,20 +53,16 @@ def select_rules(rules: Sequence[Rule], text: str, max_chars: int) -> list[Rule]
         return used
 
     left = max_chars - take((rule for rule in ranked if rule.source == BUNDLED), max_chars // 2)
-    by_priority = sorted((rule for rule in ranked if rule.source != BUNDLED), key=_priority)
-    for _, members in groupby(by_priority, key=_priority):
+    by_priority = sorted((rule for rule in ranked if rule.source != BUNDLED), key=priority)
+    for _, members in groupby(by_priority, key=priority):
         group = list(members)
         if sum(sizes[rule] for rule in group) > left:
             left -= take(group, left * 3 // 4)
             break
         left -= take(group, left)
-    left -= take((rule for rule in ranked if _relevance(rule, wanted)), left)
+    left -= take((rule for rule in ranked if relevance[rule]), left)
     take([*by_priority, *ranked], left)
     return [rule for rule in rules if rule in chosen]
-
-
-def _priority(rule: Rule) -> tuple[bool, tuple[int, bool]]:
-    return rule.background, rule.distance
 
 
 def _relevance(rule: Rule, wanted: set[str]) -> float:
