@@ -92,9 +92,7 @@ async def run_checks(
             continue
         reported: set[int] = set()
         leaks = markers = 0
-        sure: dict[int, list[str]] = {}
-        for line, found in credentials:
-            sure.setdefault(line.number, []).extend([found.value] * found.is_sure)
+        sure = _sure_values(credentials)
         for line, found in credentials:
             if line.number in reported:
                 continue
@@ -106,10 +104,8 @@ async def run_checks(
                 advice = "Revoke it, and read its replacement from configuration."
                 message = f"This adds a credential ({found.kind}). {advice}"
                 leaks += report(file, line, message, "security", _SECRETS_RULE, sure[line.number])
-        for line in conflicts:
-            if old_markers[marker := _marker(file, line.text)]:
-                old_markers[marker] -= 1
-            elif markers < _MAX_PER_FILE:
+        for line in _not_moved(file, conflicts, old_markers):
+            if markers < _MAX_PER_FILE:
                 message = "A merge conflict's marker was left in the file."
                 markers += report(file, line, message, "defect", _LEFTOVERS_RULE)
     return results
@@ -168,6 +164,15 @@ def _added_credentials(
         yield lines[index], each
 
 
+def _sure_values(credentials: Sequence[tuple[DiffLine, Credential]]) -> dict[int, list[str]]:
+    """By line."""
+    values: dict[int, list[str]] = {}
+    for line, found in credentials:
+        if found.is_sure:
+            values.setdefault(line.number, []).append(found.value)
+    return values
+
+
 def _marker(file: FileDiff, text: str) -> tuple[str, str]:
     """With its type of file, so that a document's sample excuses none in code."""
     return PurePosixPath(file.path).suffix, text.strip()
@@ -182,6 +187,17 @@ async def _removed_markers(change: PullRequestChange) -> Counter[tuple[str, str]
             removed = list(lines_of(await change.start.read(old_path) or b""))  # it is shown as new
         markers.update(_marker(file, text) for text in removed if _CONFLICT.match(text))
     return markers
+
+
+def _not_moved(
+    file: FileDiff, conflicts: Sequence[DiffLine], removed: Counter[tuple[str, str]]
+) -> Iterator[DiffLine]:
+    """Each removed marker excuses one added marker, and is used up."""
+    for line in conflicts:
+        if removed[marker := _marker(file, line.text)]:
+            removed[marker] -= 1
+        else:
+            yield line
 
 
 def _conflicts(file: FileDiff) -> Iterator[DiffLine]:
