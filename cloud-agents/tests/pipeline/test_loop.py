@@ -6,7 +6,8 @@ import pytest
 
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.references import Reference
-from cloud_agents.pipeline.loop import Pipeline, PipelineOptions
+from cloud_agents.pipeline.loop import Pipeline
+from cloud_agents.pipeline.progress import PipelineOptions
 from cloud_agents.pipeline.runner import TaskOutcome, payload
 
 USAGE = {"usage": {"calls": 2, "input_tokens": 10, "output_tokens": 5}}

@@ -16,7 +16,8 @@ from cloud_agents.evaluation.source import CaseRepository
 from cloud_agents.factory import build_agent
 from cloud_agents.forge.local.forge import LocalRepository
 from cloud_agents.forge.references import Reference
-from cloud_agents.pipeline.loop import Pipeline, PipelineOptions, PipelineResult
+from cloud_agents.pipeline.loop import Pipeline, PipelineResult
+from cloud_agents.pipeline.progress import PipelineOptions
 from cloud_agents.pipeline.runner import (
     SkillName,
     SkillRequest,
