@@ -92,6 +92,8 @@ class OutgoingMessage:
     task_id: str | None = None
     """Answers a task that is `input-required`."""
     context_id: str | None = None
+    new_task_id: str | None = None
+    """Sends it as Revka does: the task gets this id, and asks no question. Only in 0.3."""
 
 
 class Dialect(Protocol):
@@ -199,12 +201,13 @@ class LegacyDialect:
         params = {
             "message": {
                 "kind": "message",
-                "messageId": str(uuid4()),
+                **({} if message.new_task_id else {"messageId": str(uuid4())}),
                 "role": "user",
                 "parts": [{"kind": "text", "type": "text", "text": message.text}],
                 **({"taskId": message.task_id} if message.task_id else {}),
                 **context,
             },
+            **({"id": message.new_task_id} if message.new_task_id else {}),
             "configuration": {"blocking": False},
             "metadata": {"skill_id": message.skill_id} if message.skill_id else {},
             **context,
@@ -225,7 +228,8 @@ class LegacyDialect:
     async def _call(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
         call = {"jsonrpc": "2.0", "id": str(uuid4()), "method": method, "params": params}
         with transport_errors(self.url):
-            response = await self.http.post(self.url, json=call)
+            # The SDK gives the client that it shares with us a newer default.
+            response = await self.http.post(self.url, json=call, headers={"A2A-Version": "0.3"})
         try:
             reply = response.json()
         except ValueError:

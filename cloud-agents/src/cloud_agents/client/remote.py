@@ -32,6 +32,8 @@ _RECONNECT_SECONDS = 60
 class RemoteAgent:
     card: Card
     tasks: Dialect
+    legacy: LegacyDialect
+    """The same agent in A2A 0.3, which not every agent speaks."""
 
     async def watch(self, task: RemoteTask, on_step: OnStep) -> RemoteTask:
         """Pass on a task's progress until it is settled, reconnecting if necessary."""
@@ -72,15 +74,16 @@ async def open_agent(address: str, auth: ClientAuth) -> AsyncIterator[RemoteAgen
             there = agent_url(named) if "://" in named else url.join(named)
             return url.copy_with(raw_path=there.raw_path) if auth.has_credentials else there
 
-        yield RemoteAgent(card, _dialect(http, card, endpoint, origin(url)))
+        legacy = LegacyDialect(http, endpoint(str(card.fields.get("url") or "")))
+        yield RemoteAgent(card, _dialect(legacy, card, endpoint, origin(url)), legacy)
 
 
 def _dialect(
-    http: httpx.AsyncClient, card: Card, endpoint: Callable[[str], httpx.URL], where: str
+    legacy: LegacyDialect, card: Card, endpoint: Callable[[str], httpx.URL], where: str
 ) -> Dialect:
     fields = card.fields
     if "supportedInterfaces" not in fields and fields.get("preferredTransport") != "HTTP+JSON":
-        return LegacyDialect(http, endpoint(str(fields.get("url") or "")))
+        return legacy
     try:
         parsed = parse_agent_card(deepcopy(fields))
     except ParseError as error:
@@ -88,4 +91,4 @@ def _dialect(
     for interface in parsed.supported_interfaces:
         if interface.protocol_binding != "GRPC":
             interface.url = str(endpoint(interface.url))
-    return SdkDialect(http, parsed)
+    return SdkDialect(legacy.http, parsed)

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -42,6 +42,10 @@ class TaskOutcome(BaseModel):
     error: str | None = None
     detail: dict[str, Any] = {}
 
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        return cls(result=task.result or None, error=task.error, detail=task.detail)
+
     def result_as(self, schema: type[_Schema]) -> _Schema:
         return _validate(schema, self.result or {})
 
@@ -79,8 +83,7 @@ async def local_runner(agent: Agent, settings: TaskSettings) -> AsyncIterator[Ta
             if parsed.problem:
                 raise AgentError(parsed.problem)
             task = await engine.submit(Task(owner="local", request=parsed))
-            task = await settle(engine, task, on_step)
-            return TaskOutcome(result=task.result or None, error=task.error, detail=task.detail)
+            return TaskOutcome.of(await settle(engine, task, on_step))
 
         yield run
 

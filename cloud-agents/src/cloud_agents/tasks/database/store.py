@@ -191,7 +191,7 @@ class TaskStore:
     # Single reads and writes, which the worker and the heartbeat use too
 
     def key(self, owner: str, task_id: str) -> str:
-        return digest(self.agent_id, owner, task_id)
+        return task_key(self.agent_id, owner, task_id)
 
     def find(
         self, connection: sa.Connection, key: str, *, for_update: bool = False
@@ -282,6 +282,10 @@ class TaskStore:
 
 def _in(*states: State) -> sa.ColumnElement[bool]:
     return tasks.c.state.in_([state.value for state in states])
+
+
+def task_key(agent_id: str, owner: str, task_id: str) -> str:
+    return digest(agent_id, owner, task_id)
 
 
 def _filters(query: TaskQuery) -> list[sa.ColumnElement[bool]]:
