@@ -1,9 +1,11 @@
 """What the autopilot needs of a hosted forge: who did what, and places to report its state."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
+
+from cloud_agents.forge.records import Check
 
 StatusState = Literal["pending", "success", "failure"]
 EventKind = Literal[
@@ -22,6 +24,14 @@ EventKind = Literal[
 
 STATUS_PREFIX = "cloud-agents/"
 """Starts the name of each commit status that the autopilot sets."""
+PROOF_STATUS, REVIEW_STATUS = f"{STATUS_PREFIX}proof", f"{STATUS_PREFIX}review"
+STATUS_KEY = "status"
+"""Of the one comment in which the autopilot says what it is doing."""
+
+
+def ci_checks(checks: Iterable[Check]) -> list[Check]:
+    """Without the autopilot's statuses, which only repeat the evidence and the review."""
+    return [check for check in checks if check.name not in (PROOF_STATUS, REVIEW_STATUS)]
 
 
 @dataclass(frozen=True, kw_only=True)

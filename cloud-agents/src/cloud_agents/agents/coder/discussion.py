@@ -8,6 +8,7 @@ from cloud_agents.forge.hidden_text import visible
 from cloud_agents.forge.posted_findings import DISMISSAL_KEY, FINDING_KEY, dismissal_in
 from cloud_agents.forge.protocol import Repository
 from cloud_agents.forge.records import Check, Comment, PullRequest, ReviewThread
+from cloud_agents.forge.tracker import STATUS_KEY, ci_checks
 from cloud_agents.text import clip, code_block
 
 REPLY_KEY = "reply-"
@@ -35,6 +36,7 @@ class Feedback:
 
 def comments_section(comments: Sequence[Comment]) -> str:
     """Where not all fit, those of people with write access are kept first, the latest first."""
+    comments = [comment for comment in comments if comment.key != STATUS_KEY]
     order = sorted(range(len(comments)), key=lambda n: (comments[n].trusted, n), reverse=True)
     entries, room = {}, _SECTION_CHARS
     for number in order:
@@ -87,7 +89,7 @@ async def read_feedback(repository: Repository, pull: PullRequest) -> Feedback:
     if texts:
         text += "\n\n## Threads\nAnswer each with answer_thread: what you did, or why not."
         text += "".join(f"\n\n### Thread {n}, {each}" for n, each in enumerate(texts, 1))
-    failed = [check for check in checks if check.state == "failed"]
+    failed = [check for check in ci_checks(checks) if check.state == "failed"]
     text += await _failed_checks(repository, failed)
     said = [*verdicts, *texts]
     return Feedback(text, said, dict(enumerate([*waiting, *[None] * len(new)], 1)), bool(failed))

@@ -5,6 +5,7 @@ prepare, attempt, verify, publish.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 from cloud_agents.agents.coder.branch import choose_branch
 from cloud_agents.agents.coder.discussion import comments_section, read_feedback, section
@@ -50,6 +51,8 @@ async def fix(request: FixRequest, context: TaskContext, services: Services) -> 
             return merged
         if request.resume and not issue.open:
             raise AgentError(f"{issue.url} is closed: for more work, reopen it or file another")
+        if request.trusted_comments_only:
+            issue, comments = _as_given(issue, request), [c for c in comments if c.trusted]
         title, body = request.issue_title or issue.title, visible(request.issue_body or issue.body)
         problem = clip(f"{title}\n\n{body}".strip(), _ISSUE_CHARS)
         advice = [request.strategy] if request.strategy else []
@@ -87,7 +90,7 @@ async def revise(request: ReviseRequest, context: TaskContext, services: Service
         feedback = await read_feedback(repository, pull)
         asked = feedback.text + section("Findings", request.findings)
         description = clip(visible(without_evidence(pull.body)).strip(), _DESCRIPTION_CHARS)
-        issue, images = await _linked_issue(repository, pull, services)
+        issue, images = await _linked_issue(request, repository, pull, services)
         change = ChangeRequest(
             input_json=request.model_dump_json(),
             branch=pull.head_branch,
@@ -155,12 +158,12 @@ async def _read_issue(request: FixRequest, repository: Repository) -> tuple[Issu
 
 
 async def _linked_issue(
-    repository: Repository, pull: PullRequest, services: Services
+    request: ReviseRequest, repository: Repository, pull: PullRequest, services: Services
 ) -> tuple[str, list[Image]]:
     """A section with the issue that the pull request is for, if it has one that we may read."""
     for number in linked_issues(pull, repository.name)[:1]:
         with suppress(ForgeError):
-            issue = await repository.issue(number)
+            issue = _as_given(await repository.issue(number), request)
             comments = [c for c in await repository.comments(issue.number) if c.trusted]
             text = clip(f"{issue.title}\n\n{visible(issue.body)}".strip(), _ISSUE_CHARS)
             text = (
@@ -168,6 +171,11 @@ async def _linked_issue(
             )
             return text, await _images(repository, issue, services)
     return "", []
+
+
+def _as_given(issue: Issue, request: FixRequest | ReviseRequest) -> Issue:
+    title, body = request.issue_title or issue.title, request.issue_body or issue.body
+    return replace(issue, title=title, body=body)
 
 
 async def _images(repository: Repository, issue: Issue, services: Services) -> list[Image]:

@@ -10,6 +10,7 @@ from cloud_agents.agents.coder.evidence_marker import read_evidence
 from cloud_agents.forge.posted_findings import ReviewHistory
 from cloud_agents.forge.protocol import Repository
 from cloud_agents.forge.records import BranchRules, Check, PullRequest
+from cloud_agents.forge.tracker import ci_checks
 from cloud_agents.repo_config import CONFIG_FILE, ConfigError, MergeConfig, RepoConfig
 from cloud_agents.settings.groups import MergeSettings
 from cloud_agents.tasks.skill import TaskContext
@@ -106,7 +107,7 @@ class _Inspector:
         if pull.base_branch not in self._rules:
             self._rules[pull.base_branch] = await repository.branch_rules(pull.base_branch)
         rules = self._rules[pull.base_branch]
-        checks = await repository.checks(pull.head_sha)
+        checks = ci_checks(await repository.checks(pull.head_sha))
         history = await ReviewHistory.read(repository, pull.number)
         evidence = read_evidence(pull.body)
 

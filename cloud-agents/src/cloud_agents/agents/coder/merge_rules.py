@@ -14,6 +14,7 @@ from cloud_agents.forge.posted_findings import (
     read_record,
 )
 from cloud_agents.forge.records import BranchRules, Check, Comparison, PullRequest, Review
+from cloud_agents.forge.tracker import PROOF_STATUS, REVIEW_STATUS
 from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.text import named
 
@@ -157,7 +158,7 @@ def waiting_for(
         return f"pending checks: {named(pending, _MAX_NAMES)}"
     if pull.mergeable is None or pull.merge_state == "unknown":
         return "the forge to look for conflicts"
-    missing = rules.missing_checks({check.name for check in checks})
+    missing = rules.missing_checks({PROOF_STATUS, REVIEW_STATUS, *(c.name for c in checks)})
     # Of checks that the token cannot read, only GitHub's summary tells.
     if missing and sees_all_checks:
         return f"required checks to register: {named(missing, _MAX_NAMES)}"

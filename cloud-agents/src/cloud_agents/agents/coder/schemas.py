@@ -49,6 +49,8 @@ class FixRequest(Params):
     """Independent attempts. Code picks the best, by its tests and by those of the others."""
     attempts_as_needed: bool = Field(default=False, exclude_if=not_)
     """Make the further attempts only if the first has no proof."""
+    trusted_comments_only: bool = Field(default=False, exclude_if=not_)
+    """Leave out the comments of people with no write access."""
 
     @property
     def branch(self) -> str:
@@ -62,6 +64,10 @@ class ReviseRequest(Params):
     pr_number: Number
     findings: list[str] = []  # noqa: RUF012
     """What to fix, besides the review comments and failed checks on the pull request."""
+    issue_title: str | None = Field(default=None, exclude_if=not_)
+    """In place of the title of the issue that it fixes."""
+    issue_body: str | None = Field(default=None, exclude_if=not_)
+    """In place of that issue's body."""
 
 
 class CheckRequest(Params):

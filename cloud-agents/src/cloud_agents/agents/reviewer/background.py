@@ -13,6 +13,7 @@ from cloud_agents.forge.posted_findings import ReviewHistory
 from cloud_agents.forge.protocol import ForgeError, Repository
 from cloud_agents.forge.records import Check
 from cloud_agents.forge.references import linked_issues
+from cloud_agents.forge.tracker import ci_checks
 
 _MAX_ISSUES = 3
 T = TypeVar("T")
@@ -53,7 +54,7 @@ async def read_background(repo: Repository, change: PullRequestChange) -> Backgr
         asyncio.gather(*(optional(f"Issue {n}", _issue_text(repo, n)) for n in numbers)),
     )
     issues = {number: text for number, text in zip(numbers, texts, strict=True) if text}
-    return Background(history, issues, checks or [], dismissals or [], warnings)
+    return Background(history, issues, ci_checks(checks or []), dismissals or [], warnings)
 
 
 async def _issue_text(repo: Repository, number: int) -> str:
