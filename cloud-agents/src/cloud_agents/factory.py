@@ -1,17 +1,25 @@
 """The one place that chooses implementations: of the agents, the forge and the engine."""
 
+import os
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import SecretStr
 
 from cloud_agents.agents import AgentId
 from cloud_agents.agents.coder.agent import build_coder
 from cloud_agents.agents.coder.schemas import FIX_BRANCH_PREFIX, FLAT_BRANCH_PREFIX
 from cloud_agents.agents.reviewer.agent import build_reviewer
+from cloud_agents.client.connection import ClientAuth
 from cloud_agents.conventions.datastore import open_datastore
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.gitea.forge import GiteaForge
 from cloud_agents.forge.gitea.tracker import GiteaTrackers
 from cloud_agents.forge.github.forge import GitHubForge, github_site
+from cloud_agents.forge.github.tracker import GitHubTrackers
 from cloud_agents.forge.local.forge import LocalForge
 from cloud_agents.forge.protocol import Forge
 from cloud_agents.forge.tracker import Trackers
@@ -24,6 +32,9 @@ from cloud_agents.settings import Settings
 from cloud_agents.tasks.engine import Engine
 from cloud_agents.tasks.memory import MemoryEngine
 from cloud_agents.tasks.skill import Agent
+
+if TYPE_CHECKING:
+    from cloud_agents.pipeline.autopilot.service import Autopilot
 
 
 def build_agent(agent_id: AgentId, settings: Settings, model: Model | None = None) -> Agent:
@@ -66,9 +77,48 @@ def open_forge(settings: Settings) -> Forge:
 
 
 def open_trackers(settings: Settings) -> Trackers:
-    if settings.gitea_url:
-        return GiteaTrackers(settings)
-    raise AgentError("the autopilot needs a hosted forge: set GITEA_URL and GITEA_TOKEN")
+    if settings.local_repos:
+        raise AgentError("the autopilot works on GitHub or Gitea: unset LOCAL_REPOS")
+    return GiteaTrackers(settings) if settings.gitea_url else GitHubTrackers(settings)
+
+
+def build_autopilot(
+    settings: Settings, urls: Mapping[AgentId, str | None], auth: ClientAuth
+) -> "Autopilot":
+    """An agent with no URL runs in this process."""
+    trackers = open_trackers(settings)
+    if not settings.allowed_repos:
+        raise AgentError("set ALLOWED_REPOS to the repositories to work on, such as acme/*")
+    require("cloud_agents.tasks.database", extra="durable")
+    from cloud_agents.pipeline.autopilot.remote_agents import RemoteTasks
+    from cloud_agents.pipeline.autopilot.service import Autopilot, as_one_agent
+    from cloud_agents.tasks.database import DurableEngine
+
+    defaults = {
+        "database_url": SecretStr(f"sqlite:///{autopilot_database()}"),
+        # Nobody waits on the line for these tasks, and a hundred issues may be labelled at once.
+        "queue_timeout_seconds": 30 * 86_400,
+    }
+    unset = defaults.keys() - settings.model_fields_set
+    settings = settings.model_copy(update={name: defaults[name] for name in unset})
+    agent = as_one_agent([build_agent(name, settings) for name, url in urls.items() if not url])
+    return Autopilot(
+        agent=agent,
+        remotes={name: RemoteTasks(name, url, auth) for name, url in urls.items() if url},
+        open_engine=partial(DurableEngine, agent, settings, settings),
+        forge=open_forge(settings),
+        trackers=trackers,
+        settings=settings,
+        allowed_repos=settings.allowed_repos,
+        public_url=settings.public_base_url or "",
+        poll_seconds=settings.database_poll_seconds,
+    )
+
+
+def autopilot_database() -> Path:
+    """Its SQLite file, where `DATABASE_URL` is unset."""
+    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return folder / "cloud-agents" / "autopilot.db"
 
 
 def open_engine(agent: Agent, settings: Settings) -> AbstractAsyncContextManager[Engine]:

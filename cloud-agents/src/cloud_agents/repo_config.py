@@ -9,6 +9,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    Field,
     NonNegativeInt,
     ValidationError,
     field_validator,
@@ -109,6 +110,17 @@ class MergeConfig(_Table):
     """Every MERGE needs a posted approval of the commit that it merges."""
 
 
+class AutopilotConfig(_Table):
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    label: Annotated[str, Field(min_length=1)] = "agent"
+    rounds: Annotated[int, Field(ge=0, le=20)] = 3
+    """Revisions that it makes unasked, before a person is needed."""
+    merge: Literal["never", "approved", "proven"] = "approved"
+    review: Literal["never", "writers", "all"] = "writers"
+    """Whose pull requests are reviewed unasked."""
+
+
 class LintConfig(_Table):
     """Each replaces what is detected, and empty turns it off. `{files}` is the changed files."""
 
@@ -121,6 +133,7 @@ _TABLES: dict[str, type[_Table]] = {
     "lint": LintConfig,
     "review": ReviewConfig,
     "merge": MergeConfig,
+    "autopilot": AutopilotConfig,
 }
 
 
@@ -166,6 +179,13 @@ class RepoConfig:
             if misplaced := sorted(keys & MergeConfig.model_fields.keys()):
                 raise ConfigError(f"{CONFIG_FILE}: {misplaced[0]} belongs under [merge]")
         return self._table("merge", MergeConfig)
+
+    @property
+    def autopilot(self) -> AutopilotConfig:
+        """An unknown table is an error, since to ignore `[autopliot]` could allow a merge."""
+        if self.unknown_table:
+            raise ConfigError(self.unknown_table)
+        return self._table("autopilot", AutopilotConfig)
 
     def _table(self, name: str, shape: type[Table]) -> Table:
         try:

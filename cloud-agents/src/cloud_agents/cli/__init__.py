@@ -40,7 +40,7 @@ _COMMANDS = {
     "merge": ("work", "Squash-merge a pull request, unless something blocks it."),
     "run": ("run", "Take an issue through fix, review and revision. Run it again to resume."),
     "setup": ("setup", "Connect the autopilot to GitHub or Gitea."),
-    "serve": ("serve", "Serve an agent over A2A, plain HTTP and MCP."),
+    "serve": ("serve", "Serve an agent over A2A, plain HTTP and MCP, or run the autopilot."),
     "mcp": ("mcp", "Offer the skills as MCP tools on standard input and output."),
     "keygen": ("keygen", "Make a private key that signs the agent's card."),
     "discover": ("remote", "Show an A2A agent's card, after checking its signature."),

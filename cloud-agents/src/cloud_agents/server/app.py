@@ -50,12 +50,16 @@ def serve(
             f"Anyone who reaches {host} could use this agent and its GitHub token. Set AUTH_TOKEN "
             "or AUTH_JWKS_URL, or ALLOW_UNAUTHENTICATED=true if something in front checks callers"
         )
-    server = Server(create_app(agent, settings, open_engine))
+    run_app(create_app(agent, settings, open_engine), host, port)
+
+
+def run_app(app: FastAPI, host: str, port: int) -> None:
+    server = Server(app)
     # Otherwise a signal cuts each stream before its last event.
     AppStatus.enable_automatic_graceful_drain = False
     with listen(host, port) as listener:
         where = f"[{host}]" if ":" in host else host
-        log.info("%s listens on http://%s:%d", agent.name, where, listener.getsockname()[1])
+        log.info("%s listens on http://%s:%d", app.title, where, listener.getsockname()[1])
         server.run([listener])
 
 

@@ -87,18 +87,18 @@ class AuthMiddleware:
             call.caller = await self._authenticator.caller(request)
             self._policy.check_workspace(call.workspace)
         try:
-            return await _read_body(request)
+            return await read_body(request)
         except ClientDisconnect:
             return None
 
 
-async def _read_body(request: Request) -> bytes:
+async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
     size = int(request.headers.get("content-length", 0))
     body = bytearray()
-    if size <= MAX_BODY_BYTES:
+    if size <= limit:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > MAX_BODY_BYTES:
+            if len(body) > limit:
                 break
         else:
             return bytes(body)

@@ -1,0 +1,215 @@
+"""One step of an item's workflow: read the present state, and do the one next thing.
+
+A step is safe to repeat, and never waits for a task, a check or a person.
+"""
+
+import logging
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from cloud_agents.agents import AgentId
+from cloud_agents.agents.coder.schemas import FIX_BRANCH_PREFIX, FLAT_BRANCH_PREFIX
+from cloud_agents.errors import AgentError
+from cloud_agents.forge.protocol import Forge, NotFound, Repository
+from cloud_agents.forge.tracker import Event, Item, Tracker, Trackers
+from cloud_agents.pipeline.autopilot import issues, pulls
+from cloud_agents.pipeline.autopilot.agents import AgentTasks
+from cloud_agents.pipeline.autopilot.commands import read_commands
+from cloud_agents.pipeline.autopilot.report import report
+from cloud_agents.pipeline.autopilot.situation import Bases, Situation
+from cloud_agents.pipeline.autopilot.state import ItemState, TaskRecord, Wait
+from cloud_agents.pipeline.autopilot.store import ItemStore, StoredItem, Superseded, retry_seconds
+from cloud_agents.pipeline.runner import TaskOutcome
+from cloud_agents.settings.groups import AutopilotSettings
+from cloud_agents.tasks.database.connection import Transactions, until_available
+from cloud_agents.text import inert
+
+log = logging.getLogger(__name__)
+
+RECENT_SECONDS = 600
+"""What was said longer than this before the autopilot first saw a repository is not acted on."""
+
+_FIX_BRANCH = re.compile(rf"(?:{FIX_BRANCH_PREFIX}|{FLAT_BRANCH_PREFIX})(\d{{1,9}})")
+_AT_REST = ("idle", "reviewed", "stopped", "closed", "merged")
+# For what neither a webhook nor the sweep shows, such as a changed branch rule.
+_LOOK_AGAIN_SECONDS = 6 * 3600
+_FREE_RETRIES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steps:
+    trackers: Trackers
+    forge: Forge
+    agents: Mapping[AgentId, AgentTasks]
+    store: ItemStore
+    database: Transactions
+    settings: AutopilotSettings
+    public_url: str
+    bases: Bases = field(default_factory=Bases)
+
+    async def take(self, key: str, workflow_id: str) -> bool:
+        """Says whether another step is to follow at once."""
+        claim = partial(self.database.write, self.store.claim, key, workflow_id)
+        if not (item := await until_available(claim)):
+            return False
+        try:
+            name = item.state.repo_name
+            async with self.trackers.open(name) as tracker, self.forge.open(name) as repository:
+                return await self._take(item, tracker, repository)
+        except Superseded:
+            return True
+        except Exception as error:
+            reason = self.settings.redactor(str(error) or type(error).__name__)
+            is_bug = not isinstance(error, AgentError | TimeoutError)
+            log.warning("%s will be tried again: %s", key, reason, exc_info=is_bug)
+            save = partial(self.store.save_error, is_missing=isinstance(error, NotFound))
+            await until_available(partial(self.database.write, save, key, reason))
+            return False
+
+    async def _take(self, item: StoredItem, tracker: Tracker, repository: Repository) -> bool:
+        state = item.state
+        errors, state.errors, state.error = state.errors, 0, ""
+        # Before the forge is read, so that what the task did shows there.
+        if state.task and time.time() >= state.retry_at and not _has_stop(state):
+            await self._ask_agent(state, errors, self.agents[state.task.agent].run, tracker)
+        now = await self._read(item, tracker, repository)
+        issue = None if state.history else _issue_of(now)
+        if issue and await self.database.write(self.store.hand_to_issue, item, issue):
+            return False
+
+        is_closed = not now.item.open or (now.pull and now.pull.state != "open")
+        if state.task and (_has_stop(state) or (is_closed and state.task.skill != "merge")):
+            cancel = self.agents[state.task.agent].cancel
+            await self._ask_agent(state, errors, cancel, tracker, is_cancel=True)
+            if not state.task:
+                await self._save(item, None)
+                return True
+
+        is_new = not state.task
+        wait = await self._advance(item, now) if is_new else _working(state)
+        state.enter(wait)
+        await report(state, now, self.public_url, self.settings.redactor)
+        if state.errors:
+            await self._save(item, retry_seconds(state.errors))
+        else:
+            at_rest = wait.phase in _AT_REST
+            await self._save(item, wait.seconds or (None if at_rest else _LOOK_AGAIN_SECONDS))
+        if not (is_new and state.task):
+            return False
+        log.info("%s: starting a %s, as %s", item.key, state.task.skill, state.task.id)
+        return await self.agents[state.task.agent].run(state.task) is not None
+
+    async def _ask_agent(
+        self,
+        state: ItemState,
+        errors: int,
+        ask: Callable[[TaskRecord], Awaitable[TaskOutcome | None]],
+        tracker: Tracker,
+        *,
+        is_cancel: bool = False,
+    ) -> None:
+        """An agent that cannot be reached is said in the status comment."""
+        if not (task := state.task):
+            return
+        try:
+            outcome = await ask(task)
+        except (AgentError, TimeoutError) as error:
+            state.errors, state.error = errors + 1, str(error) or "the agent did not answer"
+            return
+        if outcome is None:
+            return
+        state.end_task(task, outcome)
+        state.retry_at = 0
+        if outcome.error and is_cancel:
+            return
+        if outcome.error and not outcome.usage.calls and state.retries < _FREE_RETRIES:
+            # It cost nothing, and the cause may pass, as an outage or a rate limit does.
+            state.task = TaskRecord(
+                skill=task.skill, request=task.request, command_id=task.command_id
+            )
+            state.retry_at = time.time() + self.settings.sweep_seconds * 4**state.retries
+            state.retries += 1
+            return
+        state.retries = 0
+        if state.progress:
+            issues.record_outcome(state, state.progress, outcome)
+            return
+        pulls.record_outcome(state, task, outcome)
+        if task.skill == "review" and not outcome.error and state.review and state.review.answer:
+            body = inert(state.review.answer)
+            await tracker.put_comment(state.number, body, key=f"answer-{task.command_id}")
+
+    async def _read(self, item: StoredItem, tracker: Tracker, repository: Repository) -> Situation:
+        """The head is read before the events, so a known head is older than any new command."""
+        state = item.state
+        found = await tracker.item(state.number)
+        state.is_pull, state.title, state.url = found.is_pull, found.title, found.url
+        pull = await repository.pull_request(state.pr_number) if state.pr_number else None
+        sources = [(found, await tracker.events(found))]
+        if pull and not found.is_pull:
+            own = await tracker.item(pull.number)
+            sources.append((own, await tracker.events(own)))
+        now = Situation(
+            tracker=tracker,
+            repository=repository,
+            account=await self.trackers.account(),
+            base=await self.bases.read(tracker, repository),
+            item=found,
+            pull=pull,
+            pull_events=sources[-1][1] if pull else (),
+        )
+        _take_commands(item, now, sources)
+        if pull and pull.head_sha != state.head:
+            state.head, state.head_since = pull.head_sha, time.time()
+            if state.is_pull:
+                state.obstacle = ""
+        return now
+
+    async def _advance(self, item: StoredItem, now: Situation) -> Wait:
+        state = item.state
+        take_turn = partial(self.database.write, self.store.take_turn, item.key, state.repo_name)
+        if state.is_pull and now.pull:
+            return await pulls.PullFlow(state, now, self.settings, take_turn).advance(now.pull)
+        return await issues.IssueFlow(state, now, self.settings, take_turn).advance()
+
+    async def _save(self, item: StoredItem, wake_in: float | None) -> None:
+        await self.database.write(self.store.save, item, wake_in)
+
+
+def _take_commands(
+    item: StoredItem, now: Situation, sources: Sequence[tuple[Item, Sequence[Event]]]
+) -> None:
+    state, commands = item.state, []
+    for source, events in sources:
+        seen = set(state.seen)
+        new = [event for event in events if f"{source.number}-{event.id}" not in seen]
+        state.seen += [f"{source.number}-{event.id}" for event in new]
+        label = now.base.config.label
+        commands += read_commands(state, source, new, account=now.account, label=label)
+    for command in sorted(commands, key=lambda command: command.at):
+        if command.verb == "stop":
+            state.commands = [command]
+        elif command.verb == "start" or command.at >= item.first_seen_at - RECENT_SECONDS:
+            state.commands.append(command)
+
+
+def _has_stop(state: ItemState) -> bool:
+    return any(command.verb == "stop" for command in state.commands)
+
+
+def _working(state: ItemState) -> Wait:
+    if (left := state.retry_at - time.time()) > 0:
+        return Wait("working", f"It will be tried again: {state.history[-1].summary}", left)
+    return Wait("working")
+
+
+def _issue_of(now: Situation) -> int | None:
+    """The issue for which the Coder opened this pull request."""
+    pull = now.pull
+    if not (now.item.is_pull and pull) or pull.from_fork:
+        return None
+    branch = _FIX_BRANCH.fullmatch(pull.head_branch)
+    return int(branch[1]) if branch else None
