@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint format pins bench survey eval-gate eval-local
+.PHONY: install demo demo-live chaos test test-slow lint format pins bench survey eval-gate eval-local
 
 install: .venv/.run
 
@@ -20,6 +20,9 @@ $(BIN)/uv:
 
 demo: .venv/.run
 	$(BIN)/cloud-agents demo
+
+demo-live: .venv/.dev
+	$(BIN)/cloud-agents demo --live
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto
@@ -44,6 +47,9 @@ pins: | $(BIN)/uv
 
 bench: .venv/.dev
 	PYTHONPATH=cloud-agents/tests $(BIN)/python cloud-agents/benchmarks/run.py
+
+chaos: .venv/.dev
+	PYTHONPATH=cloud-agents/tests $(BIN)/python cloud-agents/benchmarks/chaos.py
 
 survey: .venv/.run
 	$(BIN)/python cloud-agents/benchmarks/survey/run.py

@@ -1,6 +1,6 @@
 """Load generators on bare sockets: an HTTP library would cost as much as the server it measures.
 
-Each reply must be a 200 with the expected body.
+Each reply to a poll must be a 200 with the expected body.
 """
 
 import json
@@ -77,3 +77,38 @@ def latencies(url, task_id, expected, seconds):
             samples += [1000 * (waited - turn * POLL_SECONDS) for turn in due]
             time.sleep(POLL_SECONDS - waited % POLL_SECONDS)
     return samples
+
+
+def http_request(method, path, body=b"", headers=()):
+    fields = {"Host": "127.0.0.1", "Content-Length": len(body), **dict(headers)}
+    head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"{method} {path} HTTP/1.1\r\n{head}\r\n".encode() + body
+
+
+def exchanges(url, requests, connections):
+    """Each request's status and milliseconds. Every reply must be one JSON object."""
+    address, unsent, results = urlsplit(url), iter(enumerate(requests)), {}
+    with ExitStack() as stack:
+        selector = stack.enter_context(selectors.DefaultSelector())
+
+        def send(connection):
+            if following := next(unsent, None):
+                sent = (following[0], time.perf_counter(), bytearray())
+                connection.sendall(following[1])
+                selector.register(connection, selectors.EVENT_READ, sent)
+
+        where = (address.hostname, address.port)
+        for connection in [socket.create_connection(where, 60) for _ in range(connections)]:
+            send(stack.enter_context(connection))
+        while selector.get_map():
+            ready = selector.select(60)
+            assert ready, "the server did not answer"
+            for key, _ in ready:
+                number, started, reply = key.data
+                chunk = key.fileobj.recv(1 << 16)
+                assert chunk, "the server closed the connection"
+                reply += chunk
+                if reply.endswith(b"}"):
+                    results[number] = int(reply[9:12]), 1000 * (time.perf_counter() - started)
+                    send(selector.unregister(key.fileobj).fileobj)
+    return [results[number] for number in range(len(requests))]

@@ -20,7 +20,7 @@ def growth():
             assert len(harness.model.requests) == BATCH, "not every review asked the model once"
             harness.model.requests.clear()
             harness.github.requests.clear()
-            sizes.append(_resident_mib(harness.server.process.pid))
+            sizes.append(resident_mib(harness.server.process.pid))
     first, last = sizes[0], sizes[-1]
     measure = f"Memory after {TASKS:,} reviews"
     percent, basis = 100 * (last / first - 1), f"{last:.1f} MiB, {first:.1f} MiB"
@@ -28,5 +28,5 @@ def growth():
     yield Figure(measure, last, "under", 250, "MiB")
 
 
-def _resident_mib(pid):
+def resident_mib(pid):
     return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) / 1024

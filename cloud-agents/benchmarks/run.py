@@ -10,6 +10,7 @@ import time
 import traceback
 from pathlib import Path
 
+import autopilot
 import concurrency
 import costs
 import instances
@@ -46,6 +47,9 @@ BENCHMARKS = {
     "size": review_size.growth,
     "later": review_size.later_review,
     "instances": instances.three_against_one,
+    "webhook": autopilot.webhook,
+    "waiting": autopilot.waiting,
+    "autopilots": autopilot.three_against_one,
 }
 
 

@@ -14,6 +14,7 @@ from cloud_agents.cli.options import AsJson, with_auth_options
 from cloud_agents.cli.reports import TaskDisplay, show_pipeline_result
 from cloud_agents.cli.work import AsNeeded, Attempts, IssueTarget, IssueText, Strategy, find_issue
 from cloud_agents.client.connection import ClientAuth
+from cloud_agents.demo.live import live_demo
 from cloud_agents.demo.servers import REPO_NAME, DemoServers, make_shop
 from cloud_agents.errors import AgentError
 from cloud_agents.factory import build_agent
@@ -22,7 +23,8 @@ from cloud_agents.forge.references import Reference
 from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import ModelError
 from cloud_agents.llm.providers import provider_of
-from cloud_agents.pipeline.loop import Pipeline, PipelineOptions, PipelineResult
+from cloud_agents.pipeline.loop import Pipeline, PipelineResult
+from cloud_agents.pipeline.progress import PipelineOptions
 from cloud_agents.pipeline.remote import remote_runner
 from cloud_agents.pipeline.runner import TaskRunner, local_runner
 from cloud_agents.settings import Settings
@@ -31,7 +33,7 @@ app = typer.Typer()
 
 _REPLAY = (
     "The model's replies are REPLAYED FROM A SCRIPT, so this shows nothing of a model's ability.\n"
-    "All else is real: both servers, A2A, git, the sandbox, the test runs and the merge."
+    "All else is real: the servers, git, the sandbox, the test runs and the merge."
 )
 
 
@@ -76,6 +78,9 @@ def demo(
     scripted: Annotated[
         bool, typer.Option("--scripted", help="Replay the script even if a model is configured.")
     ] = False,
+    live: Annotated[
+        bool, typer.Option("--live", help="Run the autopilot on a real Gitea, from PATH.")
+    ] = False,
 ) -> None:
     settings = load_settings()
     if not scripted:
@@ -87,10 +92,19 @@ def demo(
     if scripted:
         out.print(_REPLAY, style="yellow")
     with TemporaryDirectory(prefix="cloud-agents-demo-") as folder:
-        result = until_interrupted(_run_demo(Path(folder), settings, scripted))
+        if live:
+            until_interrupted(_run_live_demo(Path(folder), scripted))
+            code = 0
+        else:
+            code = _exit_code(until_interrupted(_run_demo(Path(folder), settings, scripted)))
     if scripted:
         out.print(f"\n{_REPLAY}", style="yellow")
-    raise typer.Exit(_exit_code(result))
+    raise typer.Exit(code)
+
+
+async def _run_live_demo(folder: Path, scripted: bool) -> None:
+    async with live_demo(folder, out.print, scripted=scripted) as demo:
+        await demo.run()
 
 
 async def _run_demo(folder: Path, settings: Settings, scripted: bool) -> PipelineResult:
