@@ -16,6 +16,7 @@ import costs
 import instances
 import memory
 import polling
+import recording
 import repository_size
 import review_size
 import startup
@@ -46,6 +47,8 @@ BENCHMARKS = {
     "help": startup.help_text,
     "size": review_size.growth,
     "later": review_size.later_review,
+    "recording": recording.overhead,
+    "list": recording.long_lists,
     "instances": instances.three_against_one,
     "webhook": autopilot.webhook,
     "waiting": autopilot.waiting,

@@ -6,13 +6,15 @@ import signal
 import subprocess
 import threading
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
 from cli.command import cloud_agents
 from cloud_agents.demo.servers import make_shop
+from coder.shop import shell, write
 from repos import commit, git
-from servers import COMMAND, server_process
+from servers import COMMAND, server_process, until
 
 pytestmark = pytest.mark.adk
 
@@ -174,3 +176,36 @@ def test_an_interrupted_run_resumes_from_the_pull_request(hosted, github, monkey
     assert again.json["pull"]["proof"] == "fails_before_passes_after"
     assert len(hosted.pulls) == 1
     assert hosted.issues[42].state == "closed"
+
+
+@pytest.mark.parametrize(
+    "env", [{}, pytest.param(SCRIPTED | {"MAX_ATTEMPTS": "1"}, marks=pytest.mark.slow)]
+)
+def test_a_fix_that_cannot_start_uses_up_no_issue_number(shop, env):
+    before = git(shop, "for-each-ref")
+
+    refused = cloud_agents("fix", shop, "--issue", "Something new", "--attempts", 2, env=env)
+
+    assert (refused.code, git(shop, "for-each-ref")) == (2, before)
+
+
+@pytest.mark.slow
+def test_ctrl_c_says_what_was_stopped_and_where_the_edits_are(shop, model):
+    model.script(write("notes.py", "HALF = 'done'\n"), shell("sleep 100"))
+    command = [COMMAND, "fix", shop, "--issue", "Something new"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as fixing:
+        until(lambda: len(model.requests) == 2)
+        fixing.send_signal(signal.SIGINT)
+        _, said = fixing.communicate()
+
+    assert fixing.returncode == 130
+    assert "Stopped the fix. Nothing was pushed" in said
+    patch = said.partition("The edits so far are in ")[2].partition(". Run this again")[0]
+    assert b"HALF" in Path(patch).read_bytes()
+
+
+@pytest.mark.parametrize("group", [(), ("dismissals",)])
+def test_help_cuts_no_description(group):
+    commands = cloud_agents(*group, "--help").out.partition("Commands:")[2]
+    assert commands.strip().endswith(".")
+    assert "..." not in commands

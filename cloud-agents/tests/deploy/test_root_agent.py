@@ -48,6 +48,17 @@ async def test_progress_is_followed_by_one_checked_result(github, model, agent):
     assert last.custom_metadata["detail"]["usage"]
 
 
+async def test_tool_calls_and_their_results_are_events_that_a_session_keeps(github, model):
+    job = Fix(github, model)
+
+    kept = [e async for e in events(root_agent("coder"), json.dumps(job.task)) if not e.partial]
+
+    calls = [(call.id, call.name) for event in kept for call in event.get_function_calls()]
+    results = [(each.id, each.name) for event in kept for each in event.get_function_responses()]
+    assert calls == results
+    assert calls[-1][1] == "github_open_pr"
+
+
 async def test_a_link_is_a_task(github, model):
     job = Review(github, model)
     link = f"https://github.com/acme/shop/pull/{job.pull.number}"

@@ -53,6 +53,15 @@ async def test_cached_and_thinking_tokens_have_their_prices(model, settings, cos
     assert (reply.cost_usd, context.usage.cost_usd) == pytest.approx((cost, cost))
 
 
+async def test_vertex_keeps_the_price_of_a_model_that_the_gemini_api_has_replaced(vertex):
+    vertex.script(THOUGHTFUL)
+    context = TaskContext("task", "owner")
+
+    await greet(context, model_name="gemini-2.5-pro")
+
+    assert context.usage.cost_usd == pytest.approx(0.06 * 1.25 + 0.04 * 0.125 + 0.004 * 10)
+
+
 async def test_thoughts_are_asked_for_and_never_sent_back(model):
     model.script(THOUGHTFUL, say("Bye."))
     chat = open_model(Settings()).chat("chat", "Be brief.", TaskContext("task", "owner"))

@@ -57,6 +57,8 @@ LOOKUPS = {
     "rest subscribe": lambda id: ("POST", f"/tasks/{id}:subscribe", None, V1),
     "plain get": lambda id: ("GET", f"/a2a/task/{id}", None, None),
     "task.status": lambda id: rpc("task.status", {"task_id": id}),
+    "plain list": lambda id: ("GET", "/a2a/tasks", None, None),
+    "task.list": lambda id: rpc("task.list", {}),
     "mcp get": lambda id: tool("a2a_get_task", {"task_id": id}),
     "mcp list": lambda id: tool("a2a_list_tasks", {}),
     "tasks/cancel": lambda id: rpc("tasks/cancel", {"id": id}),

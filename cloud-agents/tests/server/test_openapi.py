@@ -29,7 +29,7 @@ def test_schemathesis_finds_no_server_error(examples, tmp_path, monkeypatch):
     with sample_server(discovery_per_minute=0, max_tasks=10_000) as url:
         schema = schemathesis.openapi.from_url(f"{url}/openapi.json")
         operations = [found.ok() for found in schema.get_all_operations()]
-        assert len(operations) == 7
+        assert len(operations) == 11
         for operation in operations:
             modes = schemathesis.GenerationMode
             cases = operation.as_strategy()

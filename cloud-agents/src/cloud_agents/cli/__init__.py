@@ -45,10 +45,14 @@ _COMMANDS = {
     "keygen": ("keygen", "Make a private key that signs the agent's card."),
     "discover": ("remote", "Show an A2A agent's card, after checking its signature."),
     "send": ("remote", "Send a message to an A2A agent."),
-    "task": ("remote", "Look at an A2A agent's tasks, or stop one."),
+    "task": ("remote", "List an A2A agent's tasks, read or follow one, or stop it."),
     "conventions": ("conventions", "Show the rules that reviews apply, or upload them."),
     "dismissals": ("dismissals", "Dismiss a finding, or list and remove remembered dismissals."),
     "audit": ("audit", "Show the calls that the agents have logged in DATABASE_URL."),
+    "costs": (
+        "costs",
+        "Show what the model has cost this month, by repository, model, day or task.",
+    ),
     "eval": ("evaluate", "Score the agents on cases with known answers."),
 }
 
@@ -107,7 +111,7 @@ class _LazyGroup(TyperGroup):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         for name, (_, help_text) in _COMMANDS.items():
-            self.add_command(TyperCommand(name, help=help_text))
+            self.add_command(TyperCommand(name, help=help_text, short_help=help_text))
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         TyperGroup(commands=dict(self.commands)).format_commands(ctx, formatter)
@@ -120,6 +124,9 @@ class _LazyGroup(TyperGroup):
         parent.add_typer(_import_app(f"{__name__}.{module}"))
         command = typer.main.get_group(parent).commands[cmd_name]
         command.help = help_text
+        # With no `short_help`, a list of commands cuts each description to fit one line.
+        for each in getattr(command, "commands", {}).values():
+            each.short_help = " ".join((each.help or "").partition("\n\n")[0].split())
         return command
 
 

@@ -1,41 +1,23 @@
 """`cloud-agents audit`: who called what, from the database's call log."""
 
 import json
-import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from cloud_agents.cli.console import err, load_settings
+from cloud_agents.cli.console import err, load_settings, print_columns
+from cloud_agents.cli.options import Since
 from cloud_agents.lazy import require
 
 app = typer.Typer()
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _HEADINGS = ("time (UTC)", "agent", "caller", "workspace", "call", "task", "ms", "outcome")
-
-
-def _parse_time(text: str) -> datetime:
-    try:
-        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
-        moment = datetime.fromisoformat(text.strip())
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise typer.BadParameter(
-            "give an age (30m, 12h, 7d) or a time (2026-12-25T09:00)"
-        ) from None
 
 
 @app.command()
 def audit(
-    since: Annotated[
-        datetime | None,
-        typer.Option(
-            parser=_parse_time, metavar="WHEN", help="An age such as 12h, or a time in UTC."
-        ),
-    ] = None,
+    since: Since = None,
     agent: Annotated[str | None, typer.Option(help="Only calls to this agent.")] = None,
     caller: Annotated[str | None, typer.Option(help="Only this caller's calls.")] = None,
     workspace: Annotated[str | None, typer.Option(help="Only this workspace's calls.")] = None,
@@ -65,7 +47,8 @@ def audit(
         for call in calls:
             typer.echo(json.dumps(dict(call), default=datetime.isoformat))
     else:
-        _print_columns(
+        print_columns(
+            _HEADINGS,
             [
                 (
                     f"{call.started_at:%Y-%m-%d %H:%M:%S}",
@@ -78,13 +61,5 @@ def audit(
                     f"{call.outcome}: {call.denial}" if call.denial else call.outcome,
                 )
                 for call in calls
-            ]
+            ],
         )
-
-
-def _print_columns(rows: list[tuple[str, ...]]) -> None:
-    # Callers choose some of this text: `repr` escapes control characters.
-    lines = [[c if c.isprintable() else repr(c) for c in row] for row in (_HEADINGS, *rows)]
-    widths = [min(max(map(len, column)), 48) for column in zip(*lines, strict=True)]
-    for line in lines:
-        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())

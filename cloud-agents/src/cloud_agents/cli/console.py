@@ -5,10 +5,11 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from rich.cells import cell_len
 from rich.console import Console
 
 from cloud_agents.cli import ENV_FILE, printable
@@ -38,13 +39,21 @@ def load_server_settings(**overrides: Any) -> Settings:
     return settings
 
 
-def until_interrupted(work: Awaitable[_Result]) -> _Result:
-    """SIGTERM cancels the work as Ctrl-C does, leaving no process or task folder behind."""
+def until_interrupted(work: Awaitable[_Result], note: str = "") -> _Result:
+    """SIGTERM cancels the work as Ctrl-C does, leaving no process or task folder behind.
+
+    `note` says what was stopped and what remains, where the work does not say so itself.
+    """
 
     async def main() -> _Result:
         task = asyncio.ensure_future(work)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        return await task
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if note:
+                err.print(printable(note), style="yellow")
+            raise
 
     try:
         return asyncio.run(main())
@@ -59,6 +68,15 @@ def text_or_stdin(text: str) -> str:
         return sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise AgentError("standard input is not UTF-8: save the text as UTF-8") from None
+
+
+def print_columns(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    # Callers choose some of this text: `repr` escapes control characters.
+    lines = [[c if c.isprintable() else repr(c) for c in row] for row in (headings, *rows)]
+    widths = [min(max(map(cell_len, column)), 48) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = (c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True))
+        print("  ".join(cells).rstrip())
 
 
 class StepProgress:

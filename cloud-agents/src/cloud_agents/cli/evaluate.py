@@ -25,6 +25,7 @@ evaluate = typer.Typer(
 )
 app.add_typer(evaluate, name="eval")
 
+_NOTHING_KEPT = "Stopped the evaluation. It keeps no results: run it again from the start."
 _NOTE_CHARS = 200
 
 Cases = Annotated[
@@ -138,7 +139,8 @@ def gate(
         if as_json:
             return print_json({case.id: case.about for case in cases})
         return out.print("\n".join(f"{case.id}  {case.about}" for case in cases))
-    report = until_interrupted(evaluate_gate(cases, load_settings(), jobs, _show_gate_result))
+    work = evaluate_gate(cases, load_settings(), jobs, _show_gate_result)
+    report = until_interrupted(work, _NOTHING_KEPT)
     if as_json:
         print_json(report.model_dump())
     else:
@@ -167,7 +169,7 @@ def history(
                 err.print(printable(blocked), style="yellow")
 
         work = measure_history(folder.expanduser(), revision, commits, load_settings(), on_commit)
-        report = until_interrupted(work)
+        report = until_interrupted(work, _NOTHING_KEPT)
     if as_json:
         return print_json(report.model_dump())
     out.print(f"blocked       {report.blocked}")
@@ -194,11 +196,7 @@ def _results_folder(given: Path | None, kind: str, control: Control | None) -> P
 def _run_and_report(evaluation: Evaluation, print_repos: bool, as_json: bool) -> None:
     if print_repos:
         return print(",".join(until_interrupted(evaluation.local_repos())))
-    try:
-        report, capped = _run_with_bar(evaluation)
-    except (KeyboardInterrupt, SystemExit):
-        err.print("Stopped: run the same command again to resume.", style="yellow")
-        raise
+    report, capped = _run_with_bar(evaluation)
     if as_json:
         print_json(to_jsonable_python(report))
     else:
@@ -230,5 +228,6 @@ def _run_with_bar(evaluation: Evaluation) -> tuple[dict[str, Any], bool]:
             err.print(printable(f"{result.outcome:<14} {result.instance_id}  {note}".rstrip()))
             progress.advance(bar)
 
-        report = until_interrupted(evaluation.run(on_start, on_result))
+        note = "Stopped: run the same command again to resume. The finished cases are kept."
+        report = until_interrupted(evaluation.run(on_start, on_result), note)
         return report, progress.tasks[0].remaining != 0

@@ -65,7 +65,9 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     settings, repository = local_repository(str(path))
-    remote, found = until_interrupted(_search(repository, settings))
+    remote, found = until_interrupted(
+        _search(repository, settings), "Stopped the search. No file was written."
+    )
     projects = [_describe(suite, versions) for suite, versions in found]
     config = "\n\n".join(suite.config_lines(only_project=len(found) == 1) for suite, _ in found)
     usable = bool(projects) and not any(project.problem for project in projects)

@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +12,26 @@ import typer
 from cloud_agents.client.connection import ClientAuth
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the outcome as JSON, on stdout.")]
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _parse_time(text: str) -> datetime:
+    try:
+        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        moment = datetime.fromisoformat(text.strip())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(
+            "give an age (30m, 12h, 7d) or a time (2026-12-25T09:00)"
+        ) from None
+
+
+Since = Annotated[
+    datetime | None,
+    typer.Option(parser=_parse_time, metavar="WHEN", help="An age such as 12h, or a time in UTC."),
+]
 
 
 def _auth_options(

@@ -1,18 +1,26 @@
 """`discover`, `send` and `task`: calling any A2A agent."""
 
 import asyncio
+import json
+import shlex
 from asyncio import CancelledError
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from typing import Annotated, TypeVar
 
 import typer
 
 from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable, print_json, printable
-from cloud_agents.cli.console import StepProgress, err, out, text_or_stdin
+from cloud_agents.cli.console import StepProgress, err, out, print_columns, text_or_stdin
 from cloud_agents.cli.options import AsJson, with_auth_options
+from cloud_agents.cli.transcript import show_event
 from cloud_agents.client.connection import ClientAuth
 from cloud_agents.client.dialects import OutgoingMessage, RemoteTask
 from cloud_agents.client.remote import RemoteAgent, open_agent
+from cloud_agents.client.transcripts import read_transcript
+from cloud_agents.tasks.events import read_event
+from cloud_agents.text import dollars, truncate
 
 app = typer.Typer()
 task = typer.Typer(no_args_is_help=True)
@@ -62,7 +70,7 @@ def send(
 
     async def deliver(agent: RemoteAgent) -> RemoteTask:
         sent = await agent.tasks.send(outgoing)
-        return await _follow(agent, sent) if wait else sent
+        return await _follow(agent, url, sent) if wait else sent
 
     _show_and_exit(_call(url, auth, deliver), as_json)
 
@@ -80,9 +88,38 @@ def watch(url: AgentUrl, task_id: TaskId, auth: "ClientAuth", as_json: AsJson = 
     """Follow a task to its end."""
 
     async def follow(agent: "RemoteAgent") -> "RemoteTask":
-        return await _follow(agent, await agent.tasks.get(task_id))
+        return await _follow(agent, url, await agent.tasks.get(task_id))
 
     _show_and_exit(_call(url, auth, follow), as_json)
+
+
+@task.command()
+@with_auth_options
+def log(
+    url: AgentUrl,
+    task_id: TaskId,
+    auth: "ClientAuth",
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until the task ends or asks a question.")
+    ] = False,
+    full: Annotated[bool, typer.Option("--full", help="Show every line of long texts.")] = False,
+    after: Annotated[int, typer.Option(min=0, help="Start after the event with this seq.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+) -> None:
+    """Show a task's transcript: the model's messages, tool calls, test runs and decisions."""
+
+    async def show(agent: RemoteAgent) -> RemoteTask:
+        with _only_watching(url, task_id):
+            async for event in read_transcript(agent.legacy, task_id, after=after, follow=follow):
+                if as_json:
+                    typer.echo(json.dumps(event))
+                else:
+                    show_event(read_event(event), full=full)
+        return await agent.tasks.get(task_id)
+
+    found = _call(url, auth, show)
+    if not as_json:
+        _show(found, as_json=False)
 
 
 @task.command()
@@ -106,8 +143,39 @@ def list_tasks(
     if as_json:
         print_json([found.model_dump() for found in tasks])
         return
-    for found in tasks:
-        out.print(printable(f"{found.id}  {found.state}"))
+    if not tasks:
+        err.print("There are no tasks.")
+    elif any("repository" in found.metadata for found in tasks):
+        headings = ("id", "state", "skill", "repository", "age", "cost", "title")
+        print_columns(headings, [_row(found) for found in tasks])
+    else:
+        print_columns(("id", "state"), [(found.id, found.state) for found in tasks])
+
+
+def _row(found: RemoteTask) -> tuple[str, ...]:
+    """Another maker's agent may put anything in a task's metadata."""
+    about = found.metadata
+    number = f"#{about['number']}" if about.get("number") else ""
+    cost = about.get("cost_usd")
+    return (
+        found.id,
+        found.state,
+        str(about.get("skill_id") or "-"),
+        f"{about.get('repository') or '-'}{number}",
+        _age(str(about.get("created_at"))),
+        dollars(cost if isinstance(cost, int | float) else None),
+        truncate(str(about.get("title") or "-"), 72),
+    )
+
+
+def _age(created_at: str) -> str:
+    with suppress(ValueError, TypeError):
+        seconds = max((datetime.now(UTC) - datetime.fromisoformat(created_at)).total_seconds(), 0)
+        for unit, length in (("d", 86_400), ("h", 3600), ("m", 60)):
+            if seconds >= length:
+                return f"{seconds // length:.0f}{unit}"
+        return f"{int(seconds)}s"
+    return "-"
 
 
 def _call(url: str, auth: ClientAuth, action: Callable[[RemoteAgent], Awaitable[_Reply]]) -> _Reply:
@@ -118,16 +186,21 @@ def _call(url: str, auth: ClientAuth, action: Callable[[RemoteAgent], Awaitable[
     return asyncio.run(connected())
 
 
-async def _follow(agent: RemoteAgent, started: RemoteTask) -> RemoteTask:
-    with StepProgress() as progress:
+async def _follow(agent: RemoteAgent, url: str, started: RemoteTask) -> RemoteTask:
+    with _only_watching(url, started.id), StepProgress() as progress:
         progress.begin(f"task {started.id}")
-        try:
-            return await agent.watch(started, progress.step)
-        except CancelledError:
-            err.print(
-                "The task is still running: `cloud-agents task cancel` stops it.", style="yellow"
-            )
-            raise
+        return await agent.watch(started, progress.step)
+
+
+@contextmanager
+def _only_watching(url: str, task_id: str) -> Iterator[None]:
+    try:
+        yield
+    except CancelledError:
+        cancel = shlex.join(["cloud-agents", "task", "cancel", url, task_id])
+        note = f"Stopped watching. The task is still running: `{cancel}` stops it."
+        err.print(printable(note), style="yellow")
+        raise
 
 
 def _show(found: RemoteTask, as_json: bool) -> None:

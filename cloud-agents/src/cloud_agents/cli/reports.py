@@ -10,7 +10,9 @@ from cloud_agents.cli import printable
 from cloud_agents.cli.console import StepProgress, err, out
 from cloud_agents.pipeline.loop import PipelineResult
 from cloud_agents.pipeline.runner import SkillName, TaskOutcome
-from cloud_agents.text import named
+from cloud_agents.tasks.skill import Usage
+from cloud_agents.tasks.task import add_cost
+from cloud_agents.text import counted, dollars, named
 
 _DIFF_LINES = 120
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
@@ -25,9 +27,15 @@ class TaskDisplay(StepProgress):
     def __init__(self, *, quiet: bool) -> None:
         super().__init__()
         self._quiet = quiet
+        self.cost_usd: float | None = 0
+        """Of the tasks that have ended."""
+        self.pr_url: str | None = None
 
     def end(self, skill: SkillName, outcome: TaskOutcome) -> None:
         self.pause()
+        if outcome.usage.calls:
+            self.cost_usd = add_cost(self.cost_usd, outcome.usage.cost_usd)
+        self.pr_url = (outcome.result or {}).get("pr_url") or self.pr_url
         if self._quiet:
             return
         out.print()
@@ -47,9 +55,16 @@ class TaskDisplay(StepProgress):
             out.print(printable(merge.audit_summary), style=style)
         else:
             _show_fix(outcome.result_as(FixResult), outcome.detail_as(FixDetail))
+        if outcome.usage.calls:
+            err.print(_usage(outcome.usage), style="dim")
 
 
-def show_pipeline_result(result: PipelineResult) -> None:
+def _usage(usage: Usage) -> str:
+    cost = "cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
+    return f"{counted(usage.calls, 'model call')}, {counted(usage.tokens, 'token')}, {cost}"
+
+
+def show_pipeline_result(result: PipelineResult, cost_usd: float | None) -> None:
     good = result.status in ("merged", "approved")
     out.print(f"\n{result.status.replace('_', ' ').capitalize()}", style=_verdict_style(good))
     rows = {"Why": result.reason}
@@ -63,13 +78,13 @@ def show_pipeline_result(result: PipelineResult) -> None:
     if result.review:
         findings = result.review.result_as(ReviewResult).findings
         listed = "".join(f"\n{'':12}- {finding}" for finding in findings)
-        revisions = f"{result.revisions} revision{'' if result.revisions == 1 else 's'}"
-        rows["Findings"] = f"{len(findings)} after {revisions}{listed}"
-    rows["Model"] = f"{result.model_calls} calls, {result.tokens:,} tokens"
+        rows["Findings"] = f"{len(findings)} after {counted(result.revisions, 'revision')}{listed}"
+    rows["Model"] = f"{counted(result.model_calls, 'call')}, {counted(result.tokens, 'token')}"
     if result.cached_tokens:
         rows["Model"] += f", {result.cached_tokens:,} of them cached"
     if result.models:
         rows["Model"] += f"; answered by {named(result.models)}"
+    rows["Cost"] = dollars(cost_usd)
     rows["Time"] = f"{result.seconds} s"
     for label, text in rows.items():
         out.print(f"  {label:<10}{printable(text)}")

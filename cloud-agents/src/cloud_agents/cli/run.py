@@ -1,5 +1,6 @@
 """`run` and `demo`: the pipeline from issue to merge."""
 
+import asyncio
 from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,17 +11,24 @@ import typer
 from cloud_agents.agents import AgentId
 from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, print_json
 from cloud_agents.cli.console import load_settings, out, until_interrupted
+from cloud_agents.cli.interrupts import explaining_local, explaining_remote, say
 from cloud_agents.cli.options import AsJson, with_auth_options
 from cloud_agents.cli.reports import TaskDisplay, show_pipeline_result
-from cloud_agents.cli.work import AsNeeded, Attempts, IssueTarget, IssueText, Strategy, find_issue
+from cloud_agents.cli.work import (
+    AsNeeded,
+    Attempts,
+    IssueTarget,
+    IssueText,
+    Strategy,
+    find_issue,
+    ready_agent,
+)
 from cloud_agents.client.connection import ClientAuth
 from cloud_agents.demo.live import live_demo
 from cloud_agents.demo.servers import REPO_NAME, DemoServers, make_shop
 from cloud_agents.errors import AgentError
-from cloud_agents.factory import build_agent
 from cloud_agents.forge.git import Git
 from cloud_agents.forge.references import Reference
-from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import ModelError
 from cloud_agents.llm.providers import provider_of
 from cloud_agents.pipeline.loop import Pipeline, PipelineResult
@@ -28,6 +36,7 @@ from cloud_agents.pipeline.progress import PipelineOptions
 from cloud_agents.pipeline.remote import remote_runner
 from cloud_agents.pipeline.runner import TaskRunner, local_runner
 from cloud_agents.settings import Settings
+from cloud_agents.tasks.skill import Agent
 
 app = typer.Typer()
 
@@ -57,7 +66,7 @@ def run(
 ) -> None:
     if (coder or reviewer) and Path(target).expanduser().is_dir():
         raise AgentError("an agent behind a URL cannot see a folder: name owner/repo#NUMBER")
-    settings, found = find_issue(target, issue)
+    settings, found, built = find_issue(target, issue, attempts)
     options = PipelineOptions(
         issue=found,
         strategy=strategy,
@@ -68,7 +77,7 @@ def run(
         merge=merge,
     )
     result = until_interrupted(
-        _run_pipeline(options, settings, coder, reviewer, auth, as_json=as_json)
+        _run_pipeline(options, settings, built or coder, reviewer, auth, as_json=as_json)
     )
     raise typer.Exit(_exit_code(result))
 
@@ -92,11 +101,12 @@ def demo(
     if scripted:
         out.print(_REPLAY, style="yellow")
     with TemporaryDirectory(prefix="cloud-agents-demo-") as folder:
+        note = "Stopped the demo. Its servers and its repository are gone."
         if live:
-            until_interrupted(_run_live_demo(Path(folder), scripted))
+            until_interrupted(_run_live_demo(Path(folder), scripted), note)
             code = 0
         else:
-            code = _exit_code(until_interrupted(_run_demo(Path(folder), settings, scripted)))
+            code = _exit_code(until_interrupted(_run_demo(Path(folder), settings, scripted), note))
     if scripted:
         out.print(f"\n{_REPLAY}", style="yellow")
     raise typer.Exit(code)
@@ -117,7 +127,12 @@ async def _run_demo(folder: Path, settings: Settings, scripted: bool) -> Pipelin
         out.print(f"The Coder listens on {coder}, and the Reviewer on {reviewer}.")
         options = PipelineOptions(issue=Reference(REPO_NAME, issue.number), merge=True)
         result = await _run_pipeline(
-            options, settings, coder, reviewer, ClientAuth(auth_token=servers.token)
+            options,
+            settings,
+            coder,
+            reviewer,
+            ClientAuth(auth_token=servers.token),
+            can_resume=False,
         )
     out.print("\n$ git log --oneline main", style="bold")
     out.print(await Git(shop).text("log", "--oneline", "main"))
@@ -127,28 +142,35 @@ async def _run_demo(folder: Path, settings: Settings, scripted: bool) -> Pipelin
 async def _run_pipeline(
     options: PipelineOptions,
     settings: Settings,
-    coder_url: str | None,
-    reviewer_url: str | None,
+    coder_at: Agent | str | None,
+    reviewer_at: str | None,
     auth: ClientAuth,
     *,
     as_json: bool = False,
+    can_resume: bool = True,
 ) -> PipelineResult:
-    async def connect_agent(agent_id: AgentId, url: str | None) -> TaskRunner:
-        if url is None:
-            await open_model(settings).check()
-            agent = build_agent(agent_id, settings)
-            return await stack.enter_async_context(local_runner(agent, settings))
-        return await stack.enter_async_context(remote_runner(agent_id, url, auth))
+    async def connect_agent(agent_id: AgentId, at: Agent | str | None) -> TaskRunner:
+        if not isinstance(at, str):
+            agent = at or await ready_agent(agent_id, settings)
+            local = explaining_local(local_runner(agent, settings), display)
+            return await stack.enter_async_context(local)
+        remote = await stack.enter_async_context(remote_runner(agent_id, at, auth))
+        return explaining_remote(remote, at, display)
 
-    async with AsyncExitStack() as stack:
-        coder = await connect_agent("coder", coder_url)
-        reviewer = await connect_agent("reviewer", reviewer_url)
-        with TaskDisplay(quiet=as_json) as display:
-            result = await Pipeline(options, coder, reviewer, display).run()
+    with TaskDisplay(quiet=as_json) as display:
+        try:
+            async with AsyncExitStack() as stack:
+                coder = await connect_agent("coder", coder_at)
+                reviewer = await connect_agent("reviewer", reviewer_at)
+                result = await Pipeline(options, coder, reviewer, display).run()
+        except asyncio.CancelledError:
+            if display.pr_url and can_resume:
+                say(f"{display.pr_url} remains. Run this again to go on from it.")
+            raise
     if as_json:
-        print_json(result.as_json())
+        print_json(result.as_json() | {"cost_usd": display.cost_usd})
     else:
-        show_pipeline_result(result)
+        show_pipeline_result(result, display.cost_usd)
     return result
 
 

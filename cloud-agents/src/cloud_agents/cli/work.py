@@ -7,10 +7,18 @@ from typing import Annotated
 
 import typer
 
-from cloud_agents.agents.coder.schemas import MAX_ATTEMPTS, FixRequest, MergeRequest, ReviseRequest
+from cloud_agents.agents import AgentId
+from cloud_agents.agents.coder.schemas import (
+    MAX_ATTEMPTS,
+    FixRequest,
+    MergeRequest,
+    ReviseRequest,
+    require_attempts,
+)
 from cloud_agents.agents.reviewer.schemas import ReviewRequest
 from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable, print_json
 from cloud_agents.cli.console import err, load_settings, text_or_stdin, until_interrupted
+from cloud_agents.cli.interrupts import explaining_local
 from cloud_agents.cli.options import AsJson
 from cloud_agents.cli.reports import TaskDisplay
 from cloud_agents.errors import AgentError
@@ -21,6 +29,7 @@ from cloud_agents.forge.references import LinkKind, Reference, parse_reference
 from cloud_agents.llm.factory import open_model
 from cloud_agents.pipeline.runner import SkillRequest, TaskOutcome, local_runner, skill_name
 from cloud_agents.settings import Settings
+from cloud_agents.tasks.skill import Agent
 
 app = typer.Typer()
 
@@ -57,7 +66,7 @@ def fix(
     attempts: Attempts = 1,
     as_needed: AsNeeded = False,
 ) -> None:
-    settings, found = find_issue(target, issue)
+    settings, found, coder = find_issue(target, issue, attempts)
     request = FixRequest.model_construct(
         repo_name=found.repo_name,
         issue_number=found.number,
@@ -65,7 +74,7 @@ def fix(
         attempts=attempts,
         attempts_as_needed=as_needed,
     )
-    _run_and_exit(request, settings, as_json)
+    _run_and_exit(request, settings, as_json, coder)
 
 
 @app.command()
@@ -127,8 +136,10 @@ def merge(
     _run_and_exit(request, settings, as_json)
 
 
-def _run_and_exit(request: SkillRequest, settings: Settings, as_json: bool) -> None:
-    outcome = until_interrupted(_run_task(request, settings, quiet=as_json))
+def _run_and_exit(
+    request: SkillRequest, settings: Settings, as_json: bool, agent: Agent | None = None
+) -> None:
+    outcome = until_interrupted(_run_task(request, settings, agent, quiet=as_json))
     if as_json:
         print_json(outcome.as_json())
     if outcome.error:
@@ -137,28 +148,42 @@ def _run_and_exit(request: SkillRequest, settings: Settings, as_json: bool) -> N
         raise typer.Exit(UNFAVOURABLE)
 
 
-async def _run_task(request: SkillRequest, settings: Settings, *, quiet: bool) -> TaskOutcome:
+async def _run_task(
+    request: SkillRequest, settings: Settings, agent: Agent | None, *, quiet: bool
+) -> TaskOutcome:
     skill = skill_name(request)
-    if skill != "merge":
-        await open_model(settings).check()
-    agent = build_agent("reviewer" if skill == "review" else "coder", settings)
-    async with local_runner(agent, settings) as run:
-        with TaskDisplay(quiet=quiet) as display:
+    if skill == "merge":
+        agent = build_agent("coder", settings)
+    agent = agent or await ready_agent("reviewer" if skill == "review" else "coder", settings)
+    with TaskDisplay(quiet=quiet) as display:
+        async with explaining_local(local_runner(agent, settings), display) as run:
             display.begin(skill)
             outcome = await run(request, display.step)
             display.end(skill, outcome)
     return outcome
 
 
-def find_issue(target: str, text: str | None) -> tuple[Settings, Reference]:
+async def ready_agent(agent_id: AgentId, settings: Settings) -> Agent:
+    await open_model(settings).check()
+    return build_agent(agent_id, settings)
+
+
+def find_issue(
+    target: str, text: str | None, attempts: int
+) -> tuple[Settings, Reference, Agent | None]:
+    """In a folder this opens the issue, but first builds the Coder, which may refuse to start."""
     if not Path(target).expanduser().is_dir():
-        return _hosted(target, "issues", issue=text)
+        return *_hosted(target, "issues", issue=text), None
     settings, repository = local_repository(target)
     title, body = _title_and_body(text_or_stdin(text or ""))
     if not title:
         raise AgentError("say what is wrong: --issue TEXT, or --issue - to read standard input")
+    if not asyncio.run(Git(Path(target).expanduser()).text("rev-list", "-1", "--branches")):
+        raise AgentError(f"{target} has no commit yet: commit the code to be fixed")
+    require_attempts(attempts, settings.max_attempts)
+    coder = asyncio.run(ready_agent("coder", settings))
     issue = asyncio.run(repository.open_issue(title, body.strip()))
-    return settings, Reference(repository.name, issue.number)
+    return settings, Reference(repository.name, issue.number), coder
 
 
 def _title_and_body(text: str) -> tuple[str, str]:

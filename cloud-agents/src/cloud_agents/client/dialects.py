@@ -44,6 +44,8 @@ class RemoteTask(BaseModel):
     """The artifacts' text."""
     data: dict[str, Any] | None
     """The artifacts' data part, else their text if that is a JSON object."""
+    metadata: dict[str, Any] = {}
+    """From our agents: `skill_id`, `repository`, `number`, `title`, `created_at`, `cost_usd`."""
 
     @property
     def settled(self) -> bool:
@@ -66,6 +68,7 @@ class RemoteTask(BaseModel):
                 message=text if isinstance(text, str) else _text(text.get("parts", ())),
                 text=_text(parts),
                 data=_data(parts),
+                metadata=_with_whole_numbers(reply.get("metadata") or {}),
             )
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise RemoteError(f"the agent's reply is not a task: {str(reply)[:200]}") from error
@@ -73,6 +76,10 @@ class RemoteTask(BaseModel):
 
 def _text(parts: list[dict[str, Any]]) -> str:
     return "\n".join(part["text"] for part in parts if "text" in part)
+
+
+def _with_whole_numbers(value: object) -> Any:
+    return json.loads(json.dumps(value), parse_float=whole_if_possible)
 
 
 def _data(parts: list[dict[str, Any]]) -> dict[str, Any] | None:
@@ -212,20 +219,20 @@ class LegacyDialect:
             "metadata": {"skill_id": message.skill_id} if message.skill_id else {},
             **context,
         }
-        return RemoteTask.read(await self._call("message/send", params))
+        return RemoteTask.read(await self.call("message/send", params))
 
     async def get(self, task_id: str) -> RemoteTask:
-        return RemoteTask.read(await self._call("tasks/get", {"id": task_id}))
+        return RemoteTask.read(await self.call("tasks/get", {"id": task_id}))
 
     async def cancel(self, task_id: str) -> RemoteTask:
-        return RemoteTask.read(await self._call("tasks/cancel", {"id": task_id}))
+        return RemoteTask.read(await self.call("tasks/cancel", {"id": task_id}))
 
     async def recent(self, limit: int, context_id: str | None) -> list[RemoteTask]:
         context = {"contextId": context_id} if context_id else {}
-        listing = await self._call("tasks/list", {"limit": limit, **context})
+        listing = await self.call("tasks/list", {"limit": limit, **context})
         return [RemoteTask.read(task) for task in listing.get("tasks", ())]
 
-    async def _call(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+    async def call(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
         call = {"jsonrpc": "2.0", "id": str(uuid4()), "method": method, "params": params}
         with transport_errors(self.url):
             # The SDK gives the client that it shares with us a newer default.

@@ -4,12 +4,16 @@ The library fetches newer prices only through its `UpdatePrices`, which is never
 """
 
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from cloud_agents.lazy import require
 from cloud_agents.llm.providers import Provider
 from cloud_agents.settings.groups import ModelSettings
 
 _MILLION = 1_000_000
+# From the next day on, the library has what the Gemini API bills for the model that replaced it.
+# Vertex AI still runs the model itself.
+_PRICED_ON_VERTEX_AS_OF = {"gemini-2.5-pro": datetime(2026, 11, 30, tzinfo=UTC)}
 
 
 class Prices:
@@ -18,6 +22,7 @@ class Prices:
     def __init__(self, provider: Provider, settings: ModelSettings) -> None:
         self._fixed = settings.model_price or ((0.0, 0.0) if provider is Provider.SCRIPT else ())
         self._url = settings.openai_base_url if provider is Provider.OPENAI else None
+        self._as_of = _PRICED_ON_VERTEX_AS_OF if provider is Provider.VERTEX else {}
         if not self._fixed:
             require("genai_prices.data")
             self.cost("gemini-2.5-pro", read=1)
@@ -36,5 +41,7 @@ class Prices:
             if self._url:
                 return float(calc_price(usage, model, provider_api_url=self._url).total_price)
             name = model.rpartition("/")[2]
-            return float(calc_price(usage, name, provider_id="google").total_price)
+            when = next((day for old, day in self._as_of.items() if name.startswith(old)), None)
+            price = calc_price(usage, name, provider_id="google", genai_request_timestamp=when)
+            return float(price.total_price)
         return None

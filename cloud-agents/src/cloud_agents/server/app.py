@@ -9,7 +9,7 @@ from types import FrameType
 
 import uvicorn
 from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
-from fastapi import APIRouter, Depends, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from sse_starlette.sse import AppStatus
@@ -19,6 +19,7 @@ from cloud_agents.errors import AgentError
 from cloud_agents.server.card import JWKS_PATH, CardBuilder, base_url
 from cloud_agents.server.middleware.auth import Authenticator, AuthMiddleware, is_loopback
 from cloud_agents.server.protocols.a2a import A2AHandler, CallContextBuilder
+from cloud_agents.server.protocols.history import history_router
 from cloud_agents.server.protocols.jsonrpc import (
     DOCUMENTED_PATH,
     RPC_PATHS,
@@ -29,6 +30,7 @@ from cloud_agents.server.protocols.mcp import McpEndpoint
 from cloud_agents.server.protocols.rest import json_body, rest_router
 from cloud_agents.server.service import OpenEngine, TaskService
 from cloud_agents.settings.groups import ServerSettings
+from cloud_agents.tasks.metrics import metrics
 from cloud_agents.tasks.skill import Agent
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,7 @@ DISCOVERY_PATHS = (*CARD_PATHS, JWKS_PATH, "/docs", "/openapi.json")
 # Cloud Run reserves /healthz.
 HEALTH_PATHS = ("/health", "/healthz")
 MCP_PATH = "/mcp"
+METRICS_PATH = "/metrics"
 
 _STOP_TIMEOUT_SECONDS = 9.5
 
@@ -98,12 +101,19 @@ def create_app(agent: Agent, settings: ServerSettings, open_engine: OpenEngine) 
         json_rpc
     )
     app.include_router(rest_router(service), dependencies=bearer)
+    app.include_router(history_router(service), dependencies=bearer)
+    app.get(METRICS_PATH, tags=["History"], dependencies=bearer)(prometheus_metrics)
     app.include_router(_discovery_router(agent, card, settings))
     app.router.routes.append(Route(MCP_PATH, McpEndpoint(service, card)))
     # Without the SDK's mount at /{tenant}: the token picks the workspace, never the path.
     a2a_routes = create_rest_routes(handler, contexts)
     app.router.routes.extend(route for route in a2a_routes if isinstance(route, Route))
     return app
+
+
+async def prometheus_metrics() -> Response:
+    """This instance's counts of tasks, model calls and cost, in Prometheus's text format."""
+    return Response(metrics().as_text(), media_type="text/plain; version=0.0.4")
 
 
 def _protocol_of(path: str) -> str | None:
@@ -119,7 +129,7 @@ def _protocol_of(path: str) -> str | None:
         return "discovery"
     if path == MCP_PATH:
         return "mcp"
-    return "plain" if path.startswith("/a2a/task") else "rest"
+    return "plain" if path.startswith("/a2a/task") or path == METRICS_PATH else "rest"
 
 
 def _discovery_router(agent: Agent, card: CardBuilder, settings: ServerSettings) -> APIRouter:

@@ -14,6 +14,7 @@ from cloud_agents.errors import AgentError
 from cloud_agents.logs import current_task_id
 from cloud_agents.settings.groups import TaskSettings
 from cloud_agents.tasks.events import Event, Question, Step
+from cloud_agents.tasks.metrics import metrics
 from cloud_agents.tasks.skill import InputRequired, Skill, TaskContext, Usage
 from cloud_agents.tasks.task import State, Task
 from cloud_agents.tasks.transcript import Recorder, opening_events
@@ -120,7 +121,8 @@ class Execution:
         timer = asyncio.get_running_loop().call_later(limit, self.stop, State.FAILED, too_long)
         self._work = asyncio.create_task(self._run_skill())
         try:
-            outcome = await self._work
+            with metrics().working(self._skill.id):
+                outcome = await self._work
         except asyncio.CancelledError:
             if self._stopped is None or _being_cancelled():
                 raise
@@ -130,11 +132,11 @@ class Execution:
         if outcome["state"] is State.INPUT_REQUIRED:
             self._record(Question(text=outcome["error"]))
         self._has_ended = True
-        detail = self._context.detail | {
-            "usage": self._context.usage,
-            "seconds": round(time.monotonic() - started, 3),
-        }
-        return self._task.changed(**outcome, detail=self._redact.json(to_jsonable_python(detail)))
+        seconds = round(time.monotonic() - started, 3)
+        detail = self._context.detail | {"usage": self._context.usage, "seconds": seconds}
+        ended = self._task.changed(**outcome, detail=self._redact.json(to_jsonable_python(detail)))
+        metrics().count_run(ended, seconds)
+        return ended
 
     def stop(self, state: State, reason: str) -> bool:
         """End the task in this state, unless past its point of no return. True if it stops."""
@@ -164,6 +166,7 @@ class Execution:
     def _record(self, event: Event) -> None:
         if recorded := self._recorder.add(self._task, event):
             self._change(*recorded)
+            metrics().count(recorded[1])
 
     def _set_title(self, title: str) -> None:
         line = " ".join(self._redact(title).encode(errors="replace").decode().split())

@@ -43,6 +43,7 @@ from cloud_agents.tasks.execution import (
 from cloud_agents.tasks.skill import Agent, Skill
 from cloud_agents.tasks.task import ParsedRequest, State, Task, now
 
+STOPPED = "the server was stopped before the task finished: send it again with a new id"
 UNFETCHED_SECONDS = 60
 REMEMBERED_IDS = 10_000
 _RETRY_WHILE_WORKING_SECONDS = 5
@@ -67,10 +68,9 @@ class MemoryEngine:
 
     async def __aexit__(self, *exception: object) -> None:
         self._stopping = True
-        reason = "the server was stopped before the task finished: send it again with a new id"
         for ring in self._rings.values():
             for entry in ring.entries():
-                self._end(entry, State.FAILED, reason)
+                self._end(entry, State.FAILED, STOPPED)
         if self._runners:
             await asyncio.wait(self._runners, timeout=_SHUTDOWN_SECONDS)
 

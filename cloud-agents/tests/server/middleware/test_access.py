@@ -86,6 +86,15 @@ def test_starting_a_task_needs_a_valid_token_the_policy_and_quota(protected, web
     assert task["id"] in [record.get("task_id") for record in records]
 
 
+def test_only_its_own_workspace_can_read_a_transcript(protected, web):
+    token = protected.new_workspace_token()
+    task = Revka(protected.url, token).send(HELD)
+    request = ("GET", f"/a2a/task-events/{task['id']}", None, None)
+
+    assert "Reading" in protected.call(web, request, token).text
+    assert protected.call(web, request, protected.new_workspace_token()).status == 404
+
+
 @pytest.mark.parametrize("protocol", LOOKUPS)
 def test_only_its_own_workspace_can_see_or_cancel_a_task(protected, web, protocol):
     token = protected.new_workspace_token()

@@ -16,7 +16,7 @@ from cloud_agents.agents.coder.pull_request_text import without_evidence
 from cloud_agents.agents.coder.replies import posting_question
 from cloud_agents.agents.coder.resume import merged_result
 from cloud_agents.agents.coder.saved_work import keeping_work
-from cloud_agents.agents.coder.schemas import FixRequest, FixResult, ReviseRequest
+from cloud_agents.agents.coder.schemas import FixRequest, FixResult, ReviseRequest, require_attempts
 from cloud_agents.agents.coder.selection import best_attempt
 from cloud_agents.agents.coder.verify import Verifier
 from cloud_agents.errors import AgentError
@@ -33,8 +33,7 @@ _DESCRIPTION_CHARS = 6000
 
 async def fix(request: FixRequest, context: TaskContext, services: Services) -> FixResult:
     await services.model.check()
-    if request.attempts > (most := services.settings.max_attempts):
-        raise AgentError(f"this Coder makes at most {most} attempts (MAX_ATTEMPTS): ask for fewer")
+    require_attempts(request.attempts, services.settings.max_attempts)
     async with services.forge.open(request.repo_name) as repository:
         context.progress(f"Reading issue #{request.issue_number}")
         remote = await repository.remote()

@@ -8,8 +8,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import InitErrorDetails
 
+from cloud_agents.errors import AgentError
 from cloud_agents.forge.references import Number, RepoName, Sha
 from cloud_agents.tasks.skill import Params
+from cloud_agents.text import counted
 
 TestStatus = Literal["passed", "failed", "skipped"]
 Proof = Literal["fails_before_passes_after", "tests_pass_without_fix", "no_new_test", "not_run"]
@@ -25,6 +27,12 @@ _SYNONYMS = {
     "head_sha": re.compile(r"(?!.*base)(.*(sha1?|commit|commitid|commithash|headoid|refoid|head))"),
     "issue_number": re.compile(r"issue(id|no|nr|num)?"),
 }
+
+
+def require_attempts(asked: int, most: int) -> None:
+    if asked > most:
+        limit = counted(most, "attempt")
+        raise AgentError(f"this Coder makes at most {limit} (MAX_ATTEMPTS): ask for fewer")
 
 
 class FixRequest(Params):

@@ -16,6 +16,7 @@ from cloud_agents.checkout.changes import changed_paths
 from cloud_agents.checkout.test_files import looks_like_test
 from cloud_agents.errors import AgentError
 from cloud_agents.llm.model import ModelError
+from cloud_agents.text import counted
 
 Outcomes = dict[int, VerifiedChange | AgentError]
 
@@ -24,7 +25,7 @@ async def best_attempt(task: PreparedTask, work: SavedWork) -> VerifiedChange:
     count = task.context.budgets = task.request.attempts
     outcomes = await _run(task, work, range(1 if task.request.attempts_as_needed else count))
     if len(outcomes) < count and _is_worth_another(outcomes[0]):
-        task.context.progress(f"No proof yet: making {count - 1} more attempts")
+        task.context.progress(f"No proof yet: making {counted(count - 1, 'more attempt')}")
         outcomes |= await _run(task, work, range(1, count))
     changes = {n: each for n, each in outcomes.items() if isinstance(each, VerifiedChange)}
     errors = [each for each in outcomes.values() if isinstance(each, AgentError)]

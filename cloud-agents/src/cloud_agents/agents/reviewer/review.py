@@ -38,6 +38,7 @@ from cloud_agents.settings.groups import ReviewerSettings
 from cloud_agents.syntax import comment_mark
 from cloud_agents.tasks.events import Decision
 from cloud_agents.tasks.skill import TaskContext
+from cloud_agents.text import counted
 from cloud_agents.threads import gather
 
 if TYPE_CHECKING:
@@ -104,7 +105,8 @@ async def review(
             judge.prompts.known = state.findings = list(state.earlier.open)
             if pages:
                 await tools.search_store(" ".join([change.pull.title, *change.files]))
-                context.progress(f"Reading the diff of {len(to_read)} of {len(change.files)} files")
+                files = counted(len(change.files), "file")
+                context.progress(f"Reading the diff of {len(to_read)} of {files}")
                 proposed = await _judge_pages(judge, state)
                 state.findings += await _check_findings(
                     proposed, judge, demonstrator, state, context

@@ -26,12 +26,13 @@ from a2a.utils.errors import (
     UnsupportedOperationError,
 )
 from google.protobuf.json_format import MessageToJson, SerializeToJsonError
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field, field_validator
 from starlette.requests import Request
 
 from cloud_agents.server.bodies import Body, Id, Json, OptionalId, read, read_json
 from cloud_agents.server.call import Call, call_of
 from cloud_agents.server.service import TaskService
+from cloud_agents.server.summary import summary
 from cloud_agents.server.truncate import truncate
 from cloud_agents.tasks.engine import TaskQuery
 from cloud_agents.tasks.events import Event as TaskEvent
@@ -230,8 +231,16 @@ def _page_token(last: Task) -> str:
 class MessagePart(BaseModel):
     """Its kind is inferred from its content, so the key `type` or `kind` is optional."""
 
+    kind: Any = Field(None, validation_alias=AliasChoices("kind", "type"))
     text: str | None = None
     data: Any = None
+    file: Any = Field(None, validation_alias=AliasChoices("file", "raw", "url"))
+
+    @property
+    def is_known(self) -> bool:
+        if self.kind is None:
+            return any(content is not None for content in (self.text, self.data, self.file))
+        return str(self.kind).lower() in ("text", "data", "file")
 
     @property
     def content(self) -> object:
@@ -251,6 +260,13 @@ class Message(Body):
     task_id: OptionalId = None
     context_id: OptionalId = None
     parts: list[MessagePart] = Field(max_length=MAX_PARTS)
+
+    @field_validator("parts")
+    @classmethod
+    def _have_content(cls, parts: list[MessagePart]) -> list[MessagePart]:
+        if not any(each.is_known for each in parts):
+            raise ValueError("a message needs a part of the kind `text` or `data`")
+        return parts
 
     def view(self) -> Json:
         parts = [part.view() for part in self.parts]
@@ -308,6 +324,7 @@ def task_view(agent_id: str, task: Task) -> Json:
         "status": status_view(task),
         "history": [message | ids for message in task.origin.get("history", ())],
         "artifacts": [artifact_view(agent_id, task)] if task.state.finished else [],
+        "metadata": task.viewed(summary),
     }
 
 

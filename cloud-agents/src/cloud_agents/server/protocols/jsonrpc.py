@@ -10,7 +10,7 @@ from fastapi import Request, Response
 
 from cloud_agents.server.bodies import Json, read_json
 from cloud_agents.server.call import Call, call_of
-from cloud_agents.server.protocols import rest, revka
+from cloud_agents.server.protocols import history, rest, revka
 from cloud_agents.server.service import TaskService
 
 DOCUMENTED_PATH = "/a2a/jsonrpc"
@@ -30,6 +30,9 @@ def native_methods(service: TaskService) -> dict[str, Method]:
         "task.create": rest.create,
         "task.status": rest.status,
         "task.cancel": rest.cancel,
+        "task.list": history.list_tasks,
+        "task.events": history.events,
+        "task.costs": history.costs,
         **{skill.id: partial(rest.run, skill_id=skill.id) for skill in service.agent.skills},
     }
 

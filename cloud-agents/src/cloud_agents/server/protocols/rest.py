@@ -120,33 +120,40 @@ def json_body(schema: Json) -> Json:
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
+async def answer(
+    service: TaskService, request: Request, work: Callable[[Call], Awaitable[Json]]
+) -> Response:
+    call = call_of(request.scope)
+    try:
+        with service.handling(call):
+            return JSONResponse(await work(call))
+    except A2AError as error:
+        code = _http_status(error)
+        return JSONResponse({"error": {"code": code, "message": error.message}}, code)
+
+
 def rest_router(service: TaskService) -> APIRouter:
     router = APIRouter(prefix="/a2a/task", tags=["Tasks"], responses={200: {"model": TaskReport}})
-
-    async def answer(request: Request, work: Callable[[Call], Awaitable[Json]]) -> Response:
-        call = call_of(request.scope)
-        try:
-            with service.handling(call):
-                return JSONResponse(await work(call))
-        except A2AError as error:
-            code = _http_status(error)
-            return JSONResponse({"error": {"code": code, "message": error.message}}, code)
 
     @router.post("", openapi_extra=json_body(_new_task_schema(service)))
     async def create_task(request: Request) -> Response:
         """Start a task. With `wait`, the answer comes when it has ended."""
         body = await request.body()
-        return await answer(request, lambda call: create(service, call, read_json(body)))
+        return await answer(service, request, lambda call: create(service, call, read_json(body)))
 
     @router.get("/{task_id:path}")
     async def get_task(request: Request, task_id: str) -> Response:
         """A task's state and progress, and at its end the result."""
-        return await answer(request, lambda call: status(service, call, {"task_id": task_id}))
+        return await answer(
+            service, request, lambda call: status(service, call, {"task_id": task_id})
+        )
 
     @router.delete("/{task_id:path}")
     async def cancel_task(request: Request, task_id: str) -> Response:
         """Stop a task, and return it as it ended."""
-        return await answer(request, lambda call: cancel(service, call, {"task_id": task_id}))
+        return await answer(
+            service, request, lambda call: cancel(service, call, {"task_id": task_id})
+        )
 
     return router
 
