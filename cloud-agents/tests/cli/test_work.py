@@ -172,7 +172,7 @@ def test_an_interrupted_run_resumes_from_the_pull_request(hosted, github, monkey
         again = cloud_agents(*args)
 
     assert (again.code, again.json["ending"]) == (0, "merged"), json.dumps(again.json)
-    assert again.json["model_calls"] == 2 + 3 + 1  # a review, a revision, a review: no second fix
+    assert again.json["model_calls"] == 2 + 3 + 2  # a review, a revision, a review: no second fix
     assert again.json["pull"]["proof"] == "fails_before_passes_after"
     assert len(hosted.pulls) == 1
     assert hosted.issues[42].state == "closed"

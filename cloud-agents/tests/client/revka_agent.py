@@ -23,7 +23,8 @@ class RevkaOnly(StandIn):
         try:
             reply = {"result": self.call(request.json["method"], request.json["params"])}
         except KeyError as error:
-            reply = {"error": {"code": -32001, "message": f"not found: {error}"}}
+            code = -32001 if "/" in request.json["method"] else -32601
+            reply = {"error": {"code": code, "message": f"not found: {error}"}}
         return Response({"jsonrpc": "2.0", "id": request.json["id"], **reply})
 
     def call(self, method, params):

@@ -23,7 +23,7 @@ app = typer.Typer()
 def costs(
     auth: ClientAuth,
     url: Annotated[
-        str | None, typer.Argument(metavar="[URL]", help="An agent. Default: read DATABASE_URL.")
+        str | None, typer.Argument(metavar="URL", help="An agent. Default: read DATABASE_URL.")
     ] = None,
     by: Annotated[Grouping, typer.Option(help="What to add up by.")] = "repository",
     since: Since = None,

@@ -14,7 +14,7 @@ import typer
 from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable, print_json, printable
 from cloud_agents.cli.console import StepProgress, err, out, print_columns, text_or_stdin
 from cloud_agents.cli.options import AsJson, with_auth_options
-from cloud_agents.cli.transcript import show_event
+from cloud_agents.cli.transcript import TranscriptPrinter
 from cloud_agents.client.connection import ClientAuth
 from cloud_agents.client.dialects import OutgoingMessage, RemoteTask
 from cloud_agents.client.remote import RemoteAgent, open_agent
@@ -109,12 +109,13 @@ def log(
     """Show a task's transcript: the model's messages, tool calls, test runs and decisions."""
 
     async def show(agent: RemoteAgent) -> RemoteTask:
+        printer = TranscriptPrinter(full=full)
         with _only_watching(url, task_id):
             async for event in read_transcript(agent.legacy, task_id, after=after, follow=follow):
                 if as_json:
                     typer.echo(json.dumps(event))
                 else:
-                    show_event(read_event(event), full=full)
+                    printer.show(read_event(event))
         return await agent.tasks.get(task_id)
 
     found = _call(url, auth, show)

@@ -12,7 +12,20 @@ _SHOWN_LINES = 12
 _FAVOURABLE = ("accepted", "approved", "merged")
 
 
-def show_event(event: events.Event, *, full: bool) -> None:
+class TranscriptPrinter:
+    def __init__(self, *, full: bool) -> None:
+        self._full = full
+        self._last_run = ""
+
+    def show(self, event: events.Event) -> None:
+        """The step that sums up a test run is left out, since the run is shown."""
+        if not (isinstance(event, events.Step) and event.text == self._last_run):
+            _show(event, full=self._full)
+        if isinstance(event, events.SuiteRun):
+            self._last_run = f"{event.label}: {event.summary}"
+
+
+def _show(event: events.Event, *, full: bool) -> None:
     heading, body, style = _describe(event)
     out.print(printable(f"{event.at:%H:%M:%S}  {heading}"), style=style, soft_wrap=True)
     lines = printable(without_colour(body)).strip("\n").splitlines()

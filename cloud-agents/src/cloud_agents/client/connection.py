@@ -51,6 +51,10 @@ class RemoteError(AgentError):
     """The agent refused a call, or did not answer as an A2A agent does."""
 
 
+class UnknownMethod(RemoteError):
+    """The agent has no such JSON-RPC method."""
+
+
 class UnreachableError(RemoteError):
     """No answer, or a 5xx: the same call may work later."""
 

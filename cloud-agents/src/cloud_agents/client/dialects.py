@@ -25,7 +25,7 @@ from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict, ParseError
 from pydantic import BaseModel
 
-from cloud_agents.client.connection import RemoteError, transport_errors, unreachable
+from cloud_agents.client.connection import RemoteError, UnknownMethod, transport_errors, unreachable
 from cloud_agents.json_hooks import whole_if_possible
 from cloud_agents.tasks.engine import OnStep
 
@@ -242,6 +242,8 @@ class LegacyDialect:
         except ValueError:
             reply = None
         match reply:
+            case {"error": {"code": -32601, "message": message}}:
+                raise UnknownMethod(f"{method}: {message}")
             case {"error": {"message": message}}:
                 raise RemoteError(f"{method}: {message}")
             case {"result": dict(result)}:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
-from cloud_agents.client.connection import RemoteError
+from cloud_agents.client.connection import RemoteError, UnknownMethod
 from cloud_agents.client.dialects import LegacyDialect
 
 _POLL_SECONDS = 0.5
@@ -17,10 +17,8 @@ async def read_transcript(
     while True:
         try:
             page = await rpc.call("task.events", {"task_id": task_id, "after": after})
-        except RemoteError as error:
-            if "method not found" in str(error).lower():
-                raise RemoteError("this agent keeps no transcripts: use `task watch`") from error
-            raise
+        except UnknownMethod as error:
+            raise RemoteError("this agent keeps no transcripts: use `task watch`") from error
         for event in page["events"]:
             after = event["seq"]
             yield event

@@ -114,12 +114,14 @@ def test_a_wrong_parameter_is_named(http):
 @pytest.mark.parametrize("parts", [[], [{}], [{"kind": "video", "text": '{"name": "a"}'}]])
 def test_a_message_with_no_known_part_is_invalid_and_makes_no_task(http, parts):
     standard = {"messageId": "1", "role": "user", "parts": parts}
+    # A part of 1.0 has no kind: one of a later version has a field that is unknown.
+    in_v1 = {"role": "ROLE_USER", "parts": [{"video": "…"} for _ in parts]}
     for _, path, body, headers in (
         rpc("message/send", {"message": {"role": "user", "parts": parts}}),
         rpc("message/send", {"message": standard}),
         rpc("message/stream", {"message": standard}),
-        rpc("SendMessage", {"message": standard | {"role": "ROLE_USER"}}, headers=V1),
+        rpc("SendMessage", {"message": standard | in_v1}, headers=V1),
     ):
         reply = http.post(path, json=body, headers=headers).text
-        assert "-32602" in reply or "-32600" in reply, (body, reply)
+        assert "-32602" in reply, (body, reply)
     assert http.get("/a2a/tasks").json()["tasks"] == []

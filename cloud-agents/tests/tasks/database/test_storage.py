@@ -57,16 +57,19 @@ async def test_a_task_that_new_code_cannot_run_fails_with_the_reason(sqlite_url,
         assert (await settle(engine, task)).error == "this release of the agent has no skill job"
 
 
-async def test_both_agents_share_a_database_and_nothing_else(url, fake):
+async def test_both_agents_share_a_database_and_a_repositorys_month_but_no_task(url, fake):
     async with engine_on(url, fake.agent) as coder:
-        await coder.submit(fake.task("same", "wait never", lock="same"))
+        await coder.submit(fake.task("same", "spend pro 3", "wait never", lock="same"))
         await fake.until("start", "same")
 
     async with engine_on(url, FakeAgent(fake.folder, "reviewer").agent) as reviewer:
         assert (await reviewer.list(OWNER, TaskQuery(count=True))).total == 0
-        done = await settle(reviewer, await reviewer.submit(fake.task("same", lock="same")))
+        done = await settle(
+            reviewer, await reviewer.submit(fake.task("same", "month", lock="same"))
+        )
+        assert await reviewer.costs(OWNER, CostQuery(by="task")) == []
 
-    assert done.state is State.COMPLETED
+    assert (done.state, done.detail["month"]) == (State.COMPLETED, 3)
     states = sql(url, "SELECT agent, state FROM cloud_agents_tasks ORDER BY agent")
     assert states == [("coder", "working"), ("reviewer", "completed")]
 
