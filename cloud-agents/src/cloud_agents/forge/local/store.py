@@ -1,6 +1,6 @@
 """The local forge's issues and pull requests: a JSON blob each, under `refs/cloud-agents/`.
 
-This is stored data, described in docs/github.md: later releases must go on reading it.
+These models are the stored format (see docs/github.md): later releases must go on reading it.
 """
 
 import asyncio
@@ -28,6 +28,7 @@ class StoredComment(_Stored):
 
     body: str
     key: str | None = None
+    """Prevents a duplicate when a task runs again."""
     path: str | None = None
     line: int | None = None
     start_line: int | None = None
@@ -57,6 +58,7 @@ class StoredPull(_Stored):
     head_sha: str
     """As it was when the pull request was opened or last brought up to date."""
     base_sha: str
+    """As it was when the pull request was opened."""
     draft: bool = False
     reviews: list[StoredReview] = []
     replies: list[StoredComment] = []
