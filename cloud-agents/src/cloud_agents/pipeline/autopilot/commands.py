@@ -15,11 +15,17 @@ from cloud_agents.text import clip
 
 _MAX_CHARS = 8000
 _POLITE = r"(?:(?:please|pls|can you|could you)\W+)*"
+_FILLER = r"(?:[\s,]+(?:this|it|the|issue|pr|pull request|work|now|again|please|thanks|thank you))*"
 # "stop using floats" and "merge the two loops" are instructions, so these must stand alone.
-_BARE = re.compile(
-    rf"\W*{_POLITE}(fix|review|revise|merge|stop|retry)"
-    r"(?:[\s,]+(?:this|it|the|issue|pr|pull request|work|now|again|please|thanks|thank you))*"
-    r"\W*",
+_BARE = re.compile(rf"\W*{_POLITE}(fix|review|revise|merge|stop|retry){_FILLER}\W*", re.IGNORECASE)
+# A stop that is missed costs more than one too many, so a reason may follow it.
+_STOP = re.compile(
+    rf"\W*{_POLITE}(?:stop|(?:don.?t|do not) merge){_FILLER}(?: yet)? *(?:[^\w\s]+(?:\s|$)|\n|$)",
+    re.IGNORECASE,
+)
+_ASSENT = re.compile(
+    r"(?:[^\w~\"“']|\b(?:lgtm|ok|okay|yes|looks?|good|great|nice|fine|right|to me|approved|thanks"
+    r"|thank you|please|so|now|then|hi|hey)\b)*",
     re.IGNORECASE,
 )
 _WITH_TEXT = re.compile(rf"\W*{_POLITE}(fix|revise)\b", re.IGNORECASE)
@@ -33,30 +39,36 @@ def read_comment(body: str, account: str) -> tuple[Verb, str] | None:
     """None unless it mentions the account, outside quotes and code."""
     name = re.escape(account.removesuffix("[bot]"))
     mention = re.compile(rf"(?<![\w/@.-])@{name}(?:\[bot\])?(?![\w/-]|\.\w)", re.IGNORECASE)
-    shown = clip(visible(body), _MAX_CHARS).strip()
-    if not mention.search(shown):
+    whole = visible(body).strip()
+    paragraphs = _own_words(whole) if mention.search(whole) else []
+    mentions = [found for paragraph in paragraphs for found in mention.finditer(paragraph)]
+    if not mentions:
         return None
-    for paragraph in _own_words(shown):
-        if not (found := mention.search(paragraph)):
-            continue
-        rest = paragraph[found.end() :]
-        if bare := _BARE.fullmatch(rest):
-            verb = _VERBS[bare[1].lower()]
-            if verb == "merge" and ("?" in rest or _is_qualified(paragraph, found)):
-                return "instruct", shown
-            is_alone = _BARE.fullmatch(mention.sub("", shown))
-            return verb, shown if verb in ("fix", "revise") and not is_alone else ""
-        begins = _WITH_TEXT.match(rest)
-        return _VERBS[begins[1].lower()] if begins else "instruct", shown
-    return None
+    if any(_STOP.match(found.string, found.end()) for found in mentions):
+        return "stop", ""
+    first, shown = mentions[0], clip(whole, _MAX_CHARS)
+    rest = first.string[first.end() :]
+    if bare := _BARE.fullmatch(rest):
+        verb = _VERBS[bare[1].lower()]
+        if verb == "merge" and _is_qualified(first, paragraphs):
+            return "instruct", shown
+        is_alone = _BARE.fullmatch(mention.sub("", shown))
+        return verb, shown if verb in ("fix", "revise") and not is_alone else ""
+    begins = _WITH_TEXT.match(rest)
+    return _VERBS[begins[1].lower()] if begins else "instruct", shown
 
 
-def _is_qualified(paragraph: str, mention: re.Match[str]) -> bool:
+def says_merge(event: Event, account: str) -> bool:
+    is_valid = event.by_writer and event.kind != "review_dismissed"
+    return is_valid and read_comment(event.text, account) == ("merge", "")
+
+
+def _is_qualified(mention: re.Match[str], paragraphs: Sequence[str]) -> bool:
     """As in "when it is green, say @bot merge". A sentence that has ended qualifies nothing."""
+    paragraph = mention.string
     before = re.split(r"[.!]\s", paragraph[: mention.start()])[-1]
-    return len(re.findall(r"\w+", before)) > 2 or bool(
-        re.search(r"(?i)n't|\b(?:not|never|if|when|say|use|type|try)\b", before)
-    )
+    later = " ".join(paragraphs[paragraphs.index(paragraph) + 1 :])
+    return "?" in paragraph[mention.end() :] or not _ASSENT.fullmatch(f"{before} {later}")
 
 
 def _own_words(markdown: str) -> list[str]:
@@ -94,7 +106,7 @@ def read_commands(
                     actor=event.actor,
                     at=event.at,
                     is_on_pull=item.is_pull,
-                    commit=state.head,
+                    commit=state.head if event.commit in ("", state.head) else "",
                 )
             )
     return commands

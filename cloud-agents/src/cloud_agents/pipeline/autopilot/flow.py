@@ -11,6 +11,7 @@ from cloud_agents.repo_config import CONFIG_FILE
 from cloud_agents.settings.groups import AutopilotSettings
 
 _LONGEST_POLL_SECONDS = 1800
+_MAX_UNASKED_REVIEWS = 25
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,15 @@ class Flow:
                 f"If it is what you mean, comment `{self.now.mention} merge` again.",
             )
         else:
-            self.state.merge_commit = pull.head_sha
+            self.state.merge_commit, self.state.merge_command_id = pull.head_sha, command.id
             return True
         return False
+
+    def wait_for_command(self, verb: str) -> Wait | None:
+        """Ends an exchange with a bot that pushes or comments after each review."""
+        if self.state.unasked_reviews < _MAX_UNASKED_REVIEWS:
+            return None
+        return self.ask_person(f"{_MAX_UNASKED_REVIEWS} rounds have passed with no command", verb)
 
     def wait_for_pushes(self) -> Wait | None:
         """So that a burst of pushes gives one review, of the last."""
@@ -48,7 +55,7 @@ class Flow:
         """The sweep does not see checks, so this looks again, less often the longer it takes."""
         waited = time.time() - self.state.phase_since if self.state.phase == "waiting" else 0
         seconds = max(self.settings.sweep_seconds / 2, min(waited / 4, _LONGEST_POLL_SECONDS))
-        return Wait("waiting", f"Waiting for {awaited}.", seconds)
+        return Wait("waiting", f"Waiting for {' '.join(awaited.split())}.", seconds)
 
     def ask_person(self, reason: str, *verbs: str) -> Wait:
         ways = " or ".join(f"`{self.now.mention} {verb}`" for verb in verbs)

@@ -1,5 +1,6 @@
 """An issue's way to a merge. `Progress` decides each step, and this adds people and waiting."""
 
+import math
 from dataclasses import replace
 
 from cloud_agents.agents.coder.schemas import FixDetail, FixRequest, ReviseRequest
@@ -23,11 +24,15 @@ def record_outcome(state: ItemState, progress: Progress, outcome: TaskOutcome) -
     if outcome.error:
         state.question = outcome.detail_as(FixDetail).question or ""
         state.obstacle = f"The {progress.step} failed: {outcome.error}"
+        state.unasked_reviews += bool(state.question)
     else:
         if progress.step != "merge":  # a refusal holds for the facts on which it was tried
             state.concluded_on = ""
-        progress.retests = 0  # nobody is there to start it again, so a busy base is outlasted
+        state.unasked_reviews += progress.step == "review"
+        before = progress.pull
         progress.record(outcome)
+        if before and progress.pull and before.base_sha != progress.pull.base_sha:
+            progress.retests = 0  # nobody is there to start it again, so a busy base is outlasted
 
 
 class IssueFlow(Flow):
@@ -54,17 +59,17 @@ class IssueFlow(Flow):
     def _ended(self) -> Wait | None:
         """A reopened issue, or a new command after a closed pull request, starts afresh."""
         state, item, pull = self.state, self.now.item, self.now.pull
-        is_over = pull and pull.state != "open"
-        if item.open and not is_over:
+        if self.now.is_open:
             return None
-        is_merged = pull and pull.state == "merged"
-        if is_merged and item.open and state.progress and state.progress.step == "merge":
-            return state.start(state.progress.request())  # it has yet to close the issue
         if item.open and any(c.verb in ("start", "fix", "retry") for c in state.commands):
             state.progress, state.head = None, ""
             return None
-        state.commands, state.is_stopped = [], not item.open
-        if is_merged:
+        state.is_stopped |= state.has_stop or not item.open
+        state.commands = []
+        if pull and pull.state == "merged":
+            is_due = not (state.is_stopped or state.obstacle)
+            if is_due and state.progress and state.progress.step == "merge":
+                return state.start(state.progress.request())  # it has yet to close the issue
             return Wait("merged")
         what = "pull request" if item.open else "issue"
         return Wait("closed", f"The {what} was closed.") if state.history else Wait("idle")
@@ -72,8 +77,10 @@ class IssueFlow(Flow):
     async def _obey(self, command: Command) -> None:
         state, verb = self.state, command.verb
         pull = self.now.pull if state.pr_number else None
+        if verb not in ("merge", "retry"):
+            state.merge_commit = ""
         if verb == "stop":
-            state.is_stopped, state.merge_commit = True, ""
+            state.is_stopped = True
             return
         if verb in ("review", "merge") and not pull:
             await self.reply(command, f"There is no pull request to {verb} yet.")
@@ -85,8 +92,12 @@ class IssueFlow(Flow):
             return
         if verb == "dismiss" and (state.question or state.obstacle):
             return
-        if not state.progress or verb == "start" or state.obstacle == _EDITED:
+        accepts_edit = state.obstacle == _EDITED and verb in ("retry", "fix")
+        if not state.progress or verb == "start" or accepts_edit:
             state.requested_at = max(state.requested_at, command.at)
+            state.requested_text = digest(self.now.item.title, self.now.item.body)
+        if not is_unasked:
+            state.unasked_reviews = 0
         issue = Reference(state.repo_name, state.number)
         state.progress = state.progress or Progress(options=PipelineOptions(issue=issue))
         state.is_stopped, state.question, state.obstacle, state.concluded_on = False, "", "", ""
@@ -156,7 +167,9 @@ class IssueFlow(Flow):
         """The issue's text goes with the request, so an edit while it is queued is not read."""
         state, item, request = self.state, self.now.item, progress.request()
         reads_issue = progress.step not in ("merge", "retest")
-        if reads_issue and await self.now.tracker.edited_by_stranger(item, state.requested_at):
+        if reads_issue and (wait := self.wait_for_command("retry")):
+            return wait
+        if reads_issue and await self._is_edited_by_stranger():
             state.obstacle = _EDITED
             return self.ask_person(_EDITED, "retry")
         if isinstance(request, FixRequest | ReviseRequest) and reads_issue:
@@ -165,6 +178,13 @@ class IssueFlow(Flow):
         if isinstance(request, FixRequest):
             request = request.model_copy(update={"trusted_comments_only": True})
         return state.start(request)
+
+    async def _is_edited_by_stranger(self) -> bool:
+        item = self.now.item
+        if self.state.requested_text not in ("", digest(item.title, item.body)):
+            # A forge with no history of edits must not put the update down to a later comment.
+            item = replace(item, updated_at=math.inf)
+        return await self.now.tracker.edited_by_stranger(item, self.state.requested_at)
 
 
 def _steer(progress: Progress, command: Command) -> None:

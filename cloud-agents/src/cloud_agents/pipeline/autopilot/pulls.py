@@ -9,11 +9,10 @@ from cloud_agents.pipeline.autopilot.flow import Flow
 from cloud_agents.pipeline.autopilot.state import Command, ItemState, TaskRecord, Wait
 from cloud_agents.pipeline.runner import TaskOutcome
 
-# Ends an exchange with a bot that pushes after each review.
-MAX_UNASKED_REVIEWS = 25
-
 
 def record_outcome(state: ItemState, task: TaskRecord, outcome: TaskOutcome) -> None:
+    if task.skill == "merge":
+        state.merge_commit = ""
     if outcome.error:
         state.obstacle = f"The {task.skill} failed: {outcome.error}"
     elif task.skill == "review":
@@ -41,7 +40,6 @@ class PullFlow(Flow):
         if state.merge_commit == pull.head_sha:
             if awaited := (await self.now.checks(pull)).awaited:
                 return self.wait_for_checks(awaited)
-            state.merge_commit = ""
             return state.start(MergeRequest.model_construct(**self._pull, head_sha=pull.head_sha))
         if state.obstacle:
             return self.ask_person(state.obstacle, "review", "revise", "merge")
@@ -51,9 +49,7 @@ class PullFlow(Flow):
         state = self.state
         is_new = not state.review or state.review.head_sha != pull.head_sha
         if is_new and (state.is_review_due or await self._reviews_unasked(pull)):
-            if state.unasked_reviews >= MAX_UNASKED_REVIEWS:
-                return self.ask_person(f"{MAX_UNASKED_REVIEWS} pushes were reviewed", "review")
-            if wait := self.wait_for_pushes():
+            if wait := self.wait_for_command("review") or self.wait_for_pushes():
                 return wait
             state.unasked_reviews, state.is_review_due = state.unasked_reviews + 1, False
             return state.start(ReviewRequest.model_construct(**self._pull, post=True))

@@ -84,7 +84,7 @@ async def _statuses(state: ItemState, now: Situation) -> dict[str, tuple[str, St
         statuses[REVIEW_STATUS] = pull.head_sha, result, text
     elif state.task and state.task.skill == "review":
         statuses[REVIEW_STATUS] = pull.head_sha, "pending", "Reviewing"
-    elif REVIEW_STATUS in state.reported and state.history[-1:] and state.history[-1].failed:
+    elif REVIEW_STATUS in state.reported and (not review or state.history[-1].failed):
         statuses[REVIEW_STATUS] = pull.head_sha, "failure", "Not reviewed"
     return statuses
 
@@ -93,8 +93,10 @@ def _comment(state: ItemState, now: Situation, link: str, problem: str) -> str:
     fix, review = state.progress and state.progress.pull, state.last_review
     note = inert(clip(state.note, 3000))
     if state.phase == "needs_answer":
-        note = "> " + note.replace("\n", "\n> ")
-        note += "\n\nThe work goes on when someone with write access answers here."
+        note = f"{_quote(note)}\n\nThe work goes on when someone with write access answers here."
+    elif state.phase == "needs_person":
+        reason, _, how = clip(state.note, 3000).rpartition("\n\n")
+        note = f"{_quote(inert(reason))}\n\n{inert(how)}" if reason else note
     elif state.phase == "stopped":
         verb = "review" if state.is_pull else "retry"
         note = f"To go on, comment `{now.mention} {verb}`."
@@ -107,13 +109,18 @@ def _comment(state: ItemState, now: Situation, link: str, problem: str) -> str:
     parts = [
         f"### {heading(state)}",
         note,
-        state.error and f"It will be tried again, after this error: {inert(state.error)}",
+        state.error and f"It will be tried again, after this error:\n{_quote(inert(state.error))}",
         inert(problem),
         "\n".join(str(fact) for fact in facts if fact),
         _steps(state),
         link and f"[Transcripts and details]({link})",
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def _quote(text: str) -> str:
+    """So that no heading or list in another's words passes for one of ours."""
+    return "> " + text.replace("\n", "\n> ")
 
 
 def _evidence(fix: FixResult) -> str:

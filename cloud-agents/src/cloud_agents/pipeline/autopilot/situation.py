@@ -63,6 +63,10 @@ class Situation:
         return f"@{self.account.removesuffix('[bot]')}"
 
     @property
+    def is_open(self) -> bool:
+        return self.item.open and (not self.pull or self.pull.state == "open")
+
+    @property
     def verdicts(self) -> dict[str, Event]:
         """The last of each person with write access. It may have been dismissed since."""
         kinds = ("approved", "changes_requested")

@@ -92,9 +92,12 @@ class ItemState(BaseModel):
     """Those that are yet to be carried out."""
     requested_at: float = 0
     """When someone with write access last asked for work on the issue's text as it then was."""
+    requested_text: str = ""
+    """A digest of that text."""
 
     head: str = ""
     head_since: float = 0
+    base_branch: str = ""
     progress: Progress | None = None
     """An issue's."""
     review: ReviewResult | None = None
@@ -103,6 +106,7 @@ class ItemState(BaseModel):
     unasked_reviews: int = 0
     merge_commit: str = ""
     """The one that a command has asked to merge."""
+    merge_command_id: str = ""
     question: str = ""
     obstacle: str = ""
     """Why the work cannot go on until someone gives a command."""
@@ -128,6 +132,10 @@ class ItemState(BaseModel):
     @property
     def last_review(self) -> ReviewResult | None:
         return self.progress.review if self.progress else self.review
+
+    @property
+    def has_stop(self) -> bool:
+        return any(command.verb == "stop" for command in self.commands)
 
     def start(self, request: SkillRequest, command_id: str = "") -> Wait:
         """The id is stored before the task is sent, so a repeated step starts no second one."""

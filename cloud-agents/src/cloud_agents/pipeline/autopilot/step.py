@@ -17,7 +17,7 @@ from cloud_agents.forge.protocol import Forge, NotFound, Repository
 from cloud_agents.forge.tracker import Event, Item, Tracker, Trackers
 from cloud_agents.pipeline.autopilot import issues, pulls
 from cloud_agents.pipeline.autopilot.agents import AgentTasks
-from cloud_agents.pipeline.autopilot.commands import read_commands
+from cloud_agents.pipeline.autopilot.commands import read_commands, says_merge
 from cloud_agents.pipeline.autopilot.report import report
 from cloud_agents.pipeline.autopilot.situation import Bases, Situation
 from cloud_agents.pipeline.autopilot.state import ItemState, TaskRecord, Wait
@@ -72,18 +72,24 @@ class Steps:
     async def _take(self, item: StoredItem, tracker: Tracker, repository: Repository) -> bool:
         state = item.state
         errors, state.errors, state.error = state.errors, 0, ""
-        # Before the forge is read, so that what the task did shows there.
-        if state.task and time.time() >= state.retry_at and not _has_stop(state):
+        if errors:  # that step may have written more than it stored
+            state.reported = dict.fromkeys(state.reported, "")
+        # Asking may send the task. A merge or a retry is sent only if it is still wanted, and any
+        # other is asked for before the forge is read, so that what it did shows there.
+        reads_first = state.task and (state.task.skill == "merge" or state.retry_at)
+        if state.task and not (reads_first or state.has_stop):
             await self._ask_agent(state, errors, self.agents[state.task.agent].run, tracker)
         now = await self._read(item, tracker, repository)
         issue = None if state.history else _issue_of(now)
         if issue and await self.database.write(self.store.hand_to_issue, item, issue):
             return False
 
-        is_closed = not now.item.open or (now.pull and now.pull.state != "open")
-        if state.task and (_has_stop(state) or (is_closed and state.task.skill != "merge")):
-            cancel = self.agents[state.task.agent].cancel
-            await self._ask_agent(state, errors, cancel, tracker, is_cancel=True)
+        if task := state.task:
+            agent = self.agents[task.agent]
+            if not await _is_wanted(task, state, now):
+                await self._ask_agent(state, errors, agent.cancel, tracker, is_cancel=True)
+            elif reads_first and time.time() >= state.retry_at:
+                await self._ask_agent(state, errors, agent.run, tracker)
             if not state.task:
                 await self._save(item, None)
                 return True
@@ -161,7 +167,10 @@ class Steps:
             pull=pull,
             pull_events=sources[-1][1] if pull else (),
         )
+        if pull:
+            _follow_base_branch(state, pull.base_branch)
         _take_commands(item, now, sources)
+        _drop_withdrawn_merges(state, now, sources)
         if pull and pull.head_sha != state.head:
             state.head, state.head_since = pull.head_sha, time.time()
             if state.is_pull:
@@ -184,20 +193,62 @@ def _take_commands(
 ) -> None:
     state, commands = item.state, []
     for source, events in sources:
-        seen = set(state.seen)
+        seen, label = set(state.seen), now.base.config.label
         new = [event for event in events if f"{source.number}-{event.id}" not in seen]
+        if now.base.problem:  # any label may turn out to be ours, so those events are left unread
+            new = [event for event in new if "labeled" not in event.kind or event.text == label]
         state.seen += [f"{source.number}-{event.id}" for event in new]
-        label = now.base.config.label
         commands += read_commands(state, source, new, account=now.account, label=label)
     for command in sorted(commands, key=lambda command: command.at):
-        if command.verb == "stop":
-            state.commands = [command]
-        elif command.verb == "start" or command.at >= item.first_seen_at - RECENT_SECONDS:
+        if command.verb in ("start", "stop") or command.at >= item.first_seen_at - RECENT_SECONDS:
             state.commands.append(command)
+    stops = (index for index, command in enumerate(state.commands) if command.verb == "stop")
+    del state.commands[: max(stops, default=0)]
 
 
-def _has_stop(state: ItemState) -> bool:
-    return any(command.verb == "stop" for command in state.commands)
+def _follow_base_branch(state: ItemState, branch: str) -> None:
+    """Against another base, the same commit is another change."""
+    if state.base_branch not in ("", branch):
+        state.head, state.merge_commit, state.review = "", "", None
+        state.commands = [command for command in state.commands if command.verb != "merge"]
+        if state.progress:
+            state.progress.review = None
+    state.base_branch = branch
+
+
+def _drop_withdrawn_merges(
+    state: ItemState, now: Situation, sources: Sequence[tuple[Item, Sequence[Event]]]
+) -> None:
+    """A `merge` holds only while it stands on the forge, on what is open and may be merged."""
+    events = {f"{source.number}-{event.id}": event for source, each in sources for event in each}
+
+    def stands(command_id: str) -> bool:
+        event = events.get(command_id)
+        # One that was never seen on the forge came from the console.
+        return says_merge(event, now.account) if event else command_id not in state.seen
+
+    state.commands = [c for c in state.commands if c.verb != "merge" or stands(c.id)]
+    if not (now.is_open and now.base.config.merge != "never" and stands(state.merge_command_id)):
+        state.merge_commit = ""
+
+
+async def _is_wanted(task: TaskRecord, state: ItemState, now: Situation) -> bool:
+    """A merge may be queued, or wait for checks, long after it was decided on."""
+    pull, progress, policy = now.pull, state.progress, now.base.config.merge
+    if state.has_stop:
+        return False
+    if task.skill != "merge" or not pull:
+        return now.is_open
+    if pull.state == "merged":
+        return True
+    is_steered = any(command.verb != "merge" for command in state.commands)
+    if is_steered or not now.is_open or now.base.problem or policy == "never":
+        return False
+    is_asked_for = state.merge_commit == pull.head_sha
+    if not progress:
+        return is_asked_for
+    needs_nobody = policy == "proven" and not progress.is_accepted
+    return progress.is_reviewed and bool(is_asked_for or needs_nobody or await now.approver(pull))
 
 
 def _working(state: ItemState) -> Wait:
