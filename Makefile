@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo demo-live chaos test test-slow lint format pins bench survey eval-gate eval-local
+.PHONY: install demo demo-live pictures chaos test test-slow lint format pins bench survey eval-gate eval-local
 
 install: .venv/.run
 
@@ -18,11 +18,15 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
+# With OPEN=1, a demo leaves its console open.
 demo: .venv/.run
-	$(BIN)/cloud-agents demo
+	$(BIN)/cloud-agents demo $(if $(OPEN),--open)
 
 demo-live: .venv/.dev
-	$(BIN)/cloud-agents demo --live
+	$(BIN)/cloud-agents demo --live $(if $(OPEN),--open)
+
+pictures: .venv/.dev
+	PYTHONPATH=cloud-agents/tests $(BIN)/python cloud-agents/tests/pictures.py
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,6 +40,13 @@ if TYPE_CHECKING:
 
 def build_agent(agent_id: AgentId, settings: Settings, model: Model | None = None) -> Agent:
     """The agent imports its heavy libraries only when its first task runs."""
+    agent = _build_agent(agent_id, settings, model)
+    # The console then says that no model gave the replies.
+    facts = {"model": "scripted"} if settings.model_script else {}
+    return replace(agent, facts={**agent.facts, **facts})
+
+
+def _build_agent(agent_id: AgentId, settings: Settings, model: Model | None) -> Agent:
     forge, model = open_forge(settings), model or open_model(settings)
     store = open_datastore(settings, google=settings)
     if agent_id == "coder":

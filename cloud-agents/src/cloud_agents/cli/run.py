@@ -90,6 +90,9 @@ def demo(
     live: Annotated[
         bool, typer.Option("--live", help="Run the autopilot on a real Gitea, from PATH.")
     ] = False,
+    stay_open: Annotated[
+        bool, typer.Option("--open", help="Leave the console open on the run, until Ctrl-C.")
+    ] = False,
 ) -> None:
     settings = load_settings()
     if not scripted:
@@ -103,21 +106,26 @@ def demo(
     with TemporaryDirectory(prefix="cloud-agents-demo-") as folder:
         note = "Stopped the demo. Its servers and its repository are gone."
         if live:
-            until_interrupted(_run_live_demo(Path(folder), scripted), note)
+            until_interrupted(_run_live_demo(Path(folder), scripted, stay_open), note)
             code = 0
         else:
-            code = _exit_code(until_interrupted(_run_demo(Path(folder), settings, scripted), note))
+            work = _run_demo(Path(folder), settings, scripted, stay_open)
+            code = _exit_code(until_interrupted(work, note))
     if scripted:
         out.print(f"\n{_REPLAY}", style="yellow")
     raise typer.Exit(code)
 
 
-async def _run_live_demo(folder: Path, scripted: bool) -> None:
+async def _run_live_demo(folder: Path, scripted: bool, stay_open: bool) -> None:
     async with live_demo(folder, out.print, scripted=scripted) as demo:
         await demo.run()
+        if stay_open:
+            await _stay_open({"The console": f"{demo.autopilot_url}/console"})
 
 
-async def _run_demo(folder: Path, settings: Settings, scripted: bool) -> PipelineResult:
+async def _run_demo(
+    folder: Path, settings: Settings, scripted: bool, stay_open: bool
+) -> PipelineResult:
     shop = folder / "shop"
     issue = await make_shop(shop)
     out.print(f"\nIssue #{issue.number} of {REPO_NAME}: {issue.title}", style="bold")
@@ -134,9 +142,21 @@ async def _run_demo(folder: Path, settings: Settings, scripted: bool) -> Pipelin
             ClientAuth(auth_token=servers.token),
             can_resume=False,
         )
-    out.print("\n$ git log --oneline main", style="bold")
-    out.print(await Git(shop).text("log", "--oneline", "main"))
+        out.print("\n$ git log --oneline main", style="bold")
+        out.print(await Git(shop).text("log", "--oneline", "main"))
+        if stay_open:
+            path = f"/console/sign-in#token={servers.token}"
+            links = {"The Coder's console": coder, "The Reviewer's console": reviewer}
+            await _stay_open({name: url + path for name, url in links.items()})
     return result
+
+
+async def _stay_open(links: dict[str, str]) -> None:
+    out.print()
+    for name, url in links.items():
+        out.print(f"{name}: {url}", style="bold", soft_wrap=True)
+    out.print("Press Ctrl-C to end the demo.")
+    await asyncio.Event().wait()
 
 
 async def _run_pipeline(

@@ -15,6 +15,7 @@ from cloud_agents.llm.factory import open_model
 from cloud_agents.server.app import run_app
 from cloud_agents.server.app import serve as run_server
 from cloud_agents.server.autopilot import create_autopilot_app
+from cloud_agents.server.webhook import webhook_route
 
 app = typer.Typer()
 
@@ -57,6 +58,10 @@ def serve(
     if autopilot.agent.skills:
         asyncio.run(open_model(settings).check())
     server = create_autopilot_app(
-        autopilot.agent, autopilot.open, autopilot.receive, None if poll else secret
+        autopilot.agent,
+        settings,
+        lambda agent: autopilot.open(),
+        autopilot.board,
+        None if poll or not secret else webhook_route(secret, autopilot.receive),
     )
     run_app(server, host, settings.port)

@@ -61,7 +61,7 @@ class LiveDemo:
 
 @asynccontextmanager
 async def live_demo(
-    folder: Path, say: Callable[[str], None], *, scripted: bool
+    folder: Path, say: Callable[[str], None], *, scripted: bool, **more_settings: str
 ) -> AsyncIterator[LiveDemo]:
     with start_gitea() as gitea:
         maintainer, bot = gitea.add_user("maintainer"), gitea.add_user("agent")
@@ -73,6 +73,7 @@ async def live_demo(
             "DATABASE_URL": f"sqlite:///{folder / 'autopilot.db'}",
             "SWEEP_SECONDS": "86400",  # so that whatever happens, a webhook has started it
             "MERGE_CHECKS_GRACE_SECONDS": "0",
+            **more_settings,
         }
         async with start_server("autopilot", settings, folder, scripted=scripted) as url:
             repo.add_hook(f"{url}/webhook", settings["WEBHOOK_SECRET"])

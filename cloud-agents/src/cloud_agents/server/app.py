@@ -17,6 +17,7 @@ from starlette.routing import Route
 
 from cloud_agents.errors import AgentError
 from cloud_agents.server.card import JWKS_PATH, CardBuilder, base_url
+from cloud_agents.server.console import console_routes, is_console
 from cloud_agents.server.middleware.auth import Authenticator, AuthMiddleware, is_loopback
 from cloud_agents.server.protocols.a2a import A2AHandler, CallContextBuilder
 from cloud_agents.server.protocols.history import history_router
@@ -24,6 +25,7 @@ from cloud_agents.server.protocols.jsonrpc import (
     DOCUMENTED_PATH,
     RPC_PATHS,
     jsonrpc_endpoint,
+    native_methods,
     request_schema,
 )
 from cloud_agents.server.protocols.mcp import McpEndpoint
@@ -77,10 +79,11 @@ def create_app(agent: Agent, settings: ServerSettings, open_engine: OpenEngine) 
         redoc_url=None,
         swagger_ui_oauth2_redirect_url=None,
     )
+    authenticator = Authenticator(settings)
     app.add_middleware(
         AuthMiddleware,
         redact=settings.redactor,
-        authenticator=Authenticator(settings),
+        authenticator=authenticator,
         policy=service.policy,
         limiter=service.limiter,
         audit=service.audit,
@@ -89,7 +92,7 @@ def create_app(agent: Agent, settings: ServerSettings, open_engine: OpenEngine) 
 
     handler, contexts = A2AHandler(service), CallContextBuilder()
     [sdk_rpc] = create_jsonrpc_routes(handler, "/", contexts, enable_v0_3_compat=True)
-    json_rpc = jsonrpc_endpoint(service, sdk_rpc.endpoint)
+    json_rpc = jsonrpc_endpoint(service, native_methods(service), sdk_rpc.endpoint)
     # Polls are most of the traffic, so they match first and skip FastAPI's work on parameters.
     app.router.routes[:0] = [
         Route(path, json_rpc, methods=["POST"]) for path in RPC_PATHS if path != DOCUMENTED_PATH
@@ -105,6 +108,7 @@ def create_app(agent: Agent, settings: ServerSettings, open_engine: OpenEngine) 
     app.get(METRICS_PATH, tags=["History"], dependencies=bearer)(prometheus_metrics)
     app.include_router(_discovery_router(agent, card, settings))
     app.router.routes.append(Route(MCP_PATH, McpEndpoint(service, card)))
+    app.router.routes.extend(console_routes(service, authenticator))
     # Without the SDK's mount at /{tenant}: the token picks the workspace, never the path.
     a2a_routes = create_rest_routes(handler, contexts)
     app.router.routes.extend(route for route in a2a_routes if isinstance(route, Route))
@@ -123,7 +127,7 @@ def _protocol_of(path: str) -> str | None:
     """
     if path in RPC_PATHS:
         return "jsonrpc"
-    if path in HEALTH_PATHS:
+    if path in HEALTH_PATHS or is_console(path):
         return None
     if path in DISCOVERY_PATHS:
         return "discovery"

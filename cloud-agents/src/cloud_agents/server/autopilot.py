@@ -1,32 +1,74 @@
-"""The autopilot's HTTP server. It offers no skill, so it may be public with no auth set."""
+"""The autopilot's HTTP server: its webhook, its console, and routes that read its tasks.
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+It may be public with no auth set. Only the webhook and health then answer other machines.
+"""
+
 from importlib import metadata
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
+from starlette.routing import Route
 
-from cloud_agents.server.app import HEALTH_PATHS
-from cloud_agents.server.webhook import Receive, webhook_route
+from cloud_agents.pipeline.board import Board
+from cloud_agents.server.app import CARD_PATHS, HEALTH_PATHS, METRICS_PATH, prometheus_metrics
+from cloud_agents.server.card import base_url
+from cloud_agents.server.console import console_routes, is_console
+from cloud_agents.server.middleware.auth import Authenticator, AuthMiddleware
+from cloud_agents.server.protocols.history import history_router
+from cloud_agents.server.protocols.jsonrpc import READING_METHODS, RPC_PATHS, jsonrpc_endpoint
+from cloud_agents.server.service import OpenEngine, TaskService
+from cloud_agents.server.webhook import WEBHOOK_PATH
+from cloud_agents.settings.groups import ServerSettings
 from cloud_agents.tasks.skill import Agent
 
 
 def create_autopilot_app(
     agent: Agent,
-    lifespan: Callable[[], AbstractAsyncContextManager[None]],
-    receive: Receive,
-    webhook_secret: str | None,
+    settings: ServerSettings,
+    open_engine: OpenEngine,
+    board: Board,
+    webhook: Route | None,
 ) -> FastAPI:
-    """With no secret there is no webhook."""
-    app = FastAPI(title=agent.name, lifespan=lambda app: lifespan(), openapi_url=None)
-    about = {"status": "ok", "agent": agent.name, "version": metadata.version("cloud-agents")}
+    service = TaskService(agent, settings, open_engine)
+    authenticator = Authenticator(settings, is_public=True)
+    app = FastAPI(title=agent.name, lifespan=lambda app: service.open(), openapi_url=None)
+    app.add_middleware(
+        AuthMiddleware,
+        redact=settings.redactor,
+        authenticator=authenticator,
+        policy=service.policy,
+        limiter=service.limiter,
+        audit=service.audit,
+        protocol_of=_protocol_of,
+    )
+    version = metadata.version("cloud-agents")
 
     async def health() -> JSONResponse:
+        about = {"status": "ok", "agent": agent.name, "version": version}
         return JSONResponse({**agent.facts, **about})
 
-    if webhook_secret:
-        app.router.routes.append(webhook_route(webhook_secret, receive))
+    async def card(request: Request) -> JSONResponse:
+        """The command line looks for one before it reads tasks. It lists no skill."""
+        about = {"name": agent.name, "description": agent.description, "version": version}
+        url = base_url(request, settings)
+        return JSONResponse({**about, "url": url, "capabilities": {}, "skills": []})
+
+    routes = app.router.routes
+    if webhook:
+        routes.append(webhook)
     for path in HEALTH_PATHS:
-        app.add_api_route(path, health)
+        app.get(path)(health)
+    for path in CARD_PATHS:
+        app.get(path)(card)
+    json_rpc = jsonrpc_endpoint(service, READING_METHODS)
+    routes.extend(Route(path, json_rpc, methods=["POST"]) for path in RPC_PATHS)
+    app.include_router(history_router(service))
+    app.get(METRICS_PATH)(prometheus_metrics)
+    routes.extend(console_routes(service, authenticator, board))
     return app
+
+
+def _protocol_of(path: str) -> str | None:
+    if path in (WEBHOOK_PATH, *HEALTH_PATHS) or is_console(path):
+        return None
+    return "jsonrpc" if path in RPC_PATHS else "plain"

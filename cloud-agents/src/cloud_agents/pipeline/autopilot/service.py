@@ -13,6 +13,7 @@ from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import Forge, is_allowed
 from cloud_agents.forge.tracker import Hint, Trackers
 from cloud_agents.pipeline.autopilot.agents import AGENT_ID, AgentTasks, LocalTasks
+from cloud_agents.pipeline.autopilot.board import AutopilotBoard
 from cloud_agents.pipeline.autopilot.state import Command
 from cloud_agents.pipeline.autopilot.step import Steps
 from cloud_agents.pipeline.autopilot.store import ItemStore
@@ -65,6 +66,7 @@ class Autopilot:
         self.agent = agent
         self.engine = open_engine(self._step)
         self.database = self.engine.transactions(threads=2)
+        self.board = AutopilotBoard(self.database, self.command, remotes, forge.site)
         self._remotes = remotes
         self._allowed = allowed_repos
         self._poll_seconds = poll_seconds
@@ -87,7 +89,7 @@ class Autopilot:
         self._one_write = asyncio.Lock()
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator[None]:
+    async def open(self) -> AsyncIterator[DurableEngine]:
         async with AsyncExitStack() as stack:
             stack.callback(self.database.close)
             stack.callback(self._intake.close)
@@ -107,7 +109,7 @@ class Autopilot:
             ]
             for job, seconds in jobs:
                 stack.callback(asyncio.create_task(_repeat(job, seconds)).cancel)
-            yield
+            yield self.engine
 
     async def receive(self, headers: Mapping[str, str], body: bytes) -> bool:
         """Store a signed delivery. False for one that is of no interest."""

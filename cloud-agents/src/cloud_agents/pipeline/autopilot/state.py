@@ -85,6 +85,8 @@ class ItemState(BaseModel):
     note: str = ""
     phase_since: float = Field(default_factory=time.time)
     is_stopped: bool = False
+    may_merge: bool = True
+    """False where the repository leaves each merge to a person."""
 
     seen: list[str] = []
     """The ids of the events that have been read."""

@@ -169,6 +169,7 @@ class Steps:
         )
         if pull:
             _follow_base_branch(state, pull.base_branch)
+        state.may_merge = now.base.config.merge != "never"
         _take_commands(item, now, sources)
         _drop_withdrawn_merges(state, now, sources)
         if pull and pull.head_sha != state.head:

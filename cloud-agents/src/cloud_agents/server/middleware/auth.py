@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import re
 import tomllib
 from collections.abc import Callable
 from fnmatch import fnmatchcase
@@ -34,6 +35,10 @@ from cloud_agents.settings.groups import ServerSettings
 MAX_BODY_BYTES = 1024 * 1024
 TOKEN_CALLER = Caller("AUTH_TOKEN")
 ANY_WORKSPACE = "*"
+
+_PROXY_HEADERS = re.compile(
+    r"forwarded|via|x-forwarded-.*|x-original-.*|.*-(real|client|connecting)-ip|tailscale-.*"
+)
 
 
 class AuthMiddleware:
@@ -160,8 +165,10 @@ def _error_response(call: Call, error: A2AError) -> Response:
 class Authenticator:
     """Identifies a caller by the fixed token or a JWT."""
 
-    def __init__(self, settings: ServerSettings) -> None:
+    def __init__(self, settings: ServerSettings, *, is_public: bool = False) -> None:
+        """`is_public`: anyone may reach the port, so with no auth only this machine may call."""
         self._settings = settings
+        self._is_public = is_public
         self._public_host = urlsplit(settings.public_base_url or "").netloc.lower()
         self._jwts = None
         if settings.auth_jwks_url:
@@ -171,16 +178,19 @@ class Authenticator:
 
     async def caller(self, request: Request) -> Caller:
         if not self._settings.auth_required:
+            if self._is_public:
+                require_this_machine(request)
             self._refuse_web_pages(request)
             return ANONYMOUS
         # `X-Serverless-Authorization` is for Cloud Run's IAM, so it is not read here.
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise Unauthenticated("Send a token as `Authorization: Bearer TOKEN`")
+        return await self.caller_with(token.encode("latin-1").decode(errors="replace"))
+
+    async def caller_with(self, token: str) -> Caller:
         fixed = self._settings.auth_token
-        if fixed and hmac.compare_digest(
-            token.encode("latin-1"), fixed.get_secret_value().encode()
-        ):
+        if fixed and hmac.compare_digest(token.encode(), fixed.get_secret_value().encode()):
             return TOKEN_CALLER
         if self._jwts:
             return await self._jwts.caller(token)
@@ -203,12 +213,33 @@ class Authenticator:
         if origin and origin.lower().partition("://")[2] not in {host, self._public_host} - {""}:
             raise Forbidden("Other sites' pages may not call a server that has no auth set")
         # DNS rebinding passes the check above: the page's own host name resolves to loopback.
-        if self._settings.loopback_only and host and host != self._public_host:
-            name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-            if not is_loopback(name):
-                raise Forbidden(
-                    "With no auth set, call this server as localhost, or set PUBLIC_BASE_URL"
-                )
+        is_named_otherwise = host and host != self._public_host and not _names_loopback(host)
+        if self._settings.loopback_only and is_named_otherwise:
+            raise Forbidden(
+                "With no auth set, call this server as localhost, or set PUBLIC_BASE_URL"
+            )
+
+
+def require_this_machine(request: Request) -> None:
+    if not is_this_machine(request):
+        raise Forbidden(
+            "With no auth set, this is served only to localhost, and not through a proxy. "
+            "To open it to others, set AUTH_TOKEN or AUTH_JWKS_URL"
+        )
+
+
+def is_this_machine(request: Request) -> bool:
+    """A proxy on loopback shows in its headers. nginx may add none, but then speaks HTTP/1.0."""
+    return (
+        is_loopback(request.client.host if request.client else "")
+        and _names_loopback(request.headers.get("host", "").lower())
+        and not any(map(_PROXY_HEADERS.fullmatch, request.headers))
+        and request.scope["http_version"] != "1.0"
+    )
+
+
+def _names_loopback(host: str) -> bool:
+    return is_loopback(host[1:].partition("]")[0] if host[:1] == "[" else host.partition(":")[0])
 
 
 def is_loopback(host: str) -> bool:

@@ -1,11 +1,16 @@
 """The JSON-RPC endpoint: answers the methods implemented here, and passes others to the SDK."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
-from a2a.utils.errors import JSON_RPC_ERROR_CODE_MAP, A2AError, InvalidRequestError
+from a2a.utils.errors import (
+    JSON_RPC_ERROR_CODE_MAP,
+    A2AError,
+    InvalidRequestError,
+    MethodNotFoundError,
+)
 from fastapi import Request, Response
 
 from cloud_agents.server.bodies import Json, read_json
@@ -21,25 +26,30 @@ Method = Callable[[TaskService, Call, object], Awaitable[Json]]
 RouteHandler = Callable[[Request], Awaitable[Response]]
 
 
+READING_METHODS: Mapping[str, Method] = {
+    "tasks/get": revka.get,
+    "tasks/list": revka.list_tasks,
+    "task.status": rest.status,
+    "task.list": history.list_tasks,
+    "task.events": history.events,
+    "task.costs": history.costs,
+}
+
+
 def native_methods(service: TaskService) -> dict[str, Method]:
     return {
         "message/send": revka.send,
-        "tasks/get": revka.get,
         "tasks/cancel": revka.cancel,
-        "tasks/list": revka.list_tasks,
         "task.create": rest.create,
-        "task.status": rest.status,
         "task.cancel": rest.cancel,
-        "task.list": history.list_tasks,
-        "task.events": history.events,
-        "task.costs": history.costs,
+        **READING_METHODS,
         **{skill.id: partial(rest.run, skill_id=skill.id) for skill in service.agent.skills},
     }
 
 
-def jsonrpc_endpoint(service: TaskService, sdk_endpoint: RouteHandler) -> RouteHandler:
-    methods = native_methods(service)
-
+def jsonrpc_endpoint(
+    service: TaskService, methods: Mapping[str, Method], sdk_endpoint: RouteHandler | None = None
+) -> RouteHandler:
     async def json_rpc(request: Request) -> Response:
         """JSON-RPC 2.0: A2A 1.0 and 0.3, `task.*`, and a skill's id as a synchronous call."""
         call = call_of(request.scope)
@@ -49,6 +59,8 @@ def jsonrpc_endpoint(service: TaskService, sdk_endpoint: RouteHandler) -> RouteH
                 method = methods.get(call.method)
                 if method and _version_matches(call.method, request):
                     return _reply(call, result=await method(service, call, params))
+                if sdk_endpoint is None:
+                    raise MethodNotFoundError(f"This server has only {', '.join(methods)}")
         except A2AError as error:
             code = JSON_RPC_ERROR_CODE_MAP.get(type(error), SERVER_ERROR)
             data = {"data": error.data} if error.data else {}

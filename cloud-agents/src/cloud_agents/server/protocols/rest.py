@@ -51,6 +51,7 @@ class TaskReport(BaseModel):
     created_at: datetime
     updated_at: datetime
     progress: list[str]
+    event_count: int = Field(description="The `seq` of the last event in its transcript.")
     result: dict[str, Any] | None
     reason: str | None = Field(description="Why the task failed, was canceled or needs input.")
     detail: dict[str, Any]
@@ -64,6 +65,7 @@ class TaskReport(BaseModel):
             created_at=task.created_at,
             updated_at=task.updated_at,
             progress=list(task.steps),
+            event_count=task.event_count,
             result=task.result,
             reason=task.error,
             detail=task.detail,

@@ -204,6 +204,8 @@ items = sa.Table(
     sa.Index("cloud_agents_items_by_pull", "repo", "pr_number"),
     sa.Index("cloud_agents_items_by_head", "repo", "head_sha"),
     sa.Index("cloud_agents_items_by_task", "task_id"),
+    sa.Index("cloud_agents_items_by_time", "updated_at"),
+    sa.Index("cloud_agents_items_by_phase_time", "phase", "updated_at"),
 )
 
 repositories = sa.Table(
