@@ -9,6 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from urllib.parse import urlencode
 
 import httpx
 from figures import Figure
@@ -89,37 +90,51 @@ def _lists(database, urls):
             harness.review(harness.new_pull())
             _fill(url, size)
             clients.append(stack.enter_context(httpx.Client(base_url=harness.server.url)))
-        timed = {
-            name: _milliseconds(clients, [_queries(size)[name] for size in SIZES], 50)
-            for name in _queries(0)
-        }
-        missing, _ = _milliseconds(clients, [{"search": "nowhere"}] * 2, 0)
-    name, (large, small) = max(timed.items(), key=lambda item: item[1][0] / item[1][1])
-    measure = f"The list with 100,000 tasks in {database}, against 1,000"
-    basis = f"{name}: {large:.1f} ms, {small:.1f} ms"
-    yield Figure(measure, large / small, "at most", 2, "times", basis)
+        for what, paths_at in (("list", _api_paths), ("console's list", _console_paths)):
+            timed = {
+                name: _milliseconds(clients, [paths_at(size)[name] for size in SIZES], 50)
+                for name in paths_at(0)
+            }
+            name, (large, small) = max(timed.items(), key=lambda item: item[1][0] / item[1][1])
+            measure = f"The {what} with 100,000 tasks in {database}, against 1,000"
+            basis = f"{name}: {large:.1f} ms, {small:.1f} ms"
+            yield Figure(measure, large / small, "at most", 2, "times", basis)
+        missing, _ = _milliseconds(clients, ["/a2a/tasks?search=nowhere"] * 2, 0)
     yield Figure(f"A search of those in {database} that finds nothing", missing, "under", 250, "ms")
 
 
-def _queries(size):
+def _api_paths(size):
     near_the_end = (now() - timedelta(minutes=size - 100)).isoformat()
-    return {
+    queries = {
         "first page": {},
         "last pages": {"before_time": near_the_end},
         "states": {"states": "failed,canceled,input-required"},
         "repository": {"repository": f"{REPO}-3"},
         "search": {"search": "total shop-3"},
     }
+    return {name: f"/a2a/tasks?{urlencode(query)}" for name, query in queries.items()}
 
 
-def _milliseconds(clients, queries, expected):
-    def once(client, query):
+def _console_paths(size):
+    near_the_end = (now() - timedelta(minutes=size - 100)).timestamp()
+    queries = {
+        "first page": {},
+        "last pages": {"before": int(near_the_end * 1e6)},
+        "state": {"state": "failed"},
+        "repository": {"repository": f"{REPO}-3"},
+        "search": {"q": "total shop-3"},
+    }
+    return {name: f"/console/tasks?{urlencode(query)}" for name, query in queries.items()}
+
+
+def _milliseconds(clients, paths, expected):
+    def once(client, path):
         started = time.perf_counter()
-        reply = client.get("/a2a/tasks", params=query).json()
-        assert len(reply["tasks"]) == expected, reply
+        reply = client.get(path).raise_for_status().text
+        assert reply.count('"task_id"') + reply.count('"row-title"') == expected, reply
         return (time.perf_counter() - started) * 1000
 
-    rounds = [[*map(once, clients, queries)] for _ in range(ROUNDS * 3)]
+    rounds = [[*map(once, clients, paths)] for _ in range(ROUNDS * 3)]
     return tuple(map(median, zip(*rounds, strict=True)))
 
 

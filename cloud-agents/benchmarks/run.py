@@ -12,6 +12,7 @@ from pathlib import Path
 
 import autopilot
 import concurrency
+import console
 import costs
 import instances
 import memory
@@ -49,6 +50,7 @@ BENCHMARKS = {
     "later": review_size.later_review,
     "recording": recording.overhead,
     "list": recording.long_lists,
+    "transcript": console.long_transcript,
     "instances": instances.three_against_one,
     "webhook": autopilot.webhook,
     "waiting": autopilot.waiting,

@@ -44,6 +44,8 @@ class Item:
     """When the phase began."""
     updated_at: datetime
     head: str
+    is_approved: bool
+    """A person has approved the head."""
     fix: dict[str, Any]
     """The Coder's latest result, if any."""
     review: dict[str, Any]

@@ -5,13 +5,12 @@ It may be public with no auth set. Only the webhook and health then answer other
 
 from importlib import metadata
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 from starlette.routing import Route
 
 from cloud_agents.pipeline.board import Board
 from cloud_agents.server.app import CARD_PATHS, HEALTH_PATHS, METRICS_PATH, prometheus_metrics
-from cloud_agents.server.card import base_url
 from cloud_agents.server.console import console_routes, is_console
 from cloud_agents.server.middleware.auth import Authenticator, AuthMiddleware
 from cloud_agents.server.protocols.history import history_router
@@ -47,11 +46,10 @@ def create_autopilot_app(
         about = {"status": "ok", "agent": agent.name, "version": version}
         return JSONResponse({**agent.facts, **about})
 
-    async def card(request: Request) -> JSONResponse:
+    async def card() -> JSONResponse:
         """The command line looks for one before it reads tasks. It lists no skill."""
         about = {"name": agent.name, "description": agent.description, "version": version}
-        url = base_url(request, settings)
-        return JSONResponse({**about, "url": url, "capabilities": {}, "skills": []})
+        return JSONResponse({**about, "capabilities": {}, "skills": []})
 
     routes = app.router.routes
     if webhook:

@@ -148,6 +148,7 @@ def _item(row: queries.ItemRow) -> Item:
         since=_time(state.phase_since),
         updated_at=row.updated_at,
         head=state.head,
+        is_approved=_is_approved(state),
         fix=fix.model_dump(mode="json") if fix else {},
         review=review.model_dump(mode="json") if review else {},
         tasks=[_task(task) for task in (*state.history, state.task) if task],
@@ -188,6 +189,14 @@ def _actions(state: ItemState) -> list[Action]:
         "stop": phase not in ("stopped", "reviewed"),
     }
     return [action for action, is_offered in offered.items() if is_offered]
+
+
+def _is_approved(state: ItemState) -> bool:
+    """Someone else's pull request is merged only at a person's command."""
+    if state.progress:
+        return state.progress.is_accepted
+    last = state.task or (state.history[-1] if state.history else None)
+    return bool(state.merge_commit or (last and last.skill == "merge"))
 
 
 def _may_be_approved(state: ItemState) -> bool:

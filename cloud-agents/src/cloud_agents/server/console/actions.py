@@ -73,7 +73,7 @@ async def _start(visit: Visit) -> str:
         except ValueError as error:
             raise InvalidParamsError(str(error)) from None
         return await _command(visit, repo_name, target.number, action, action == "review")
-    fields = {
+    fields: dict[str, dict[str, object]] = {
         "fix": {"issue_number": target.number, "strategy": _text(visit)},
         "review": {"pr_number": target.number, "post": bool(visit.field("post"))},
     }

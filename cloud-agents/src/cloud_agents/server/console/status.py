@@ -102,11 +102,11 @@ def item_seconds(item: Item) -> float:
 def stages(item: Item) -> list[Stage]:
     """An item's way to a merge. The stage that it is at has the item's own status."""
     is_current = item.review and item.review["head_sha"] == item.head
-    is_approved = item.phase in ("merged", "in_line")
+    unasked = Status("Not asked for", "neutral", "circle") if item.phase == "merged" else _NOT_YET
     found = {
         "Fix": _fix_status(item),
         "Review": _verdict(item) if is_current else _NOT_YET,
-        "Approval": Status("Done", "good", "check") if is_approved else _NOT_YET,
+        "Approval": Status("Given", "good", "check") if item.is_approved else unasked,
         "Merge": _MERGED if item.phase == "merged" else _NOT_YET,
     }
     last = item.tasks[-1] if item.tasks else None

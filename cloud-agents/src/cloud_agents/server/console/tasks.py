@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from starlette.responses import Response
 
@@ -72,7 +73,7 @@ async def show(visit: Visit) -> Page | Response:
     if visit.autopilot and not item and request.repository and request.number:
         item = await visit.board.item(request.repository, request.number)
     tab = visit.query("tab") or ("result" if task.state.finished else "transcript")
-    shared = {"task": task, "item": item, "version": version}
+    shared: dict[str, Any] = {"task": task, "item": item, "version": version}
     if tab == "result":
         return Page("task.html", **shared, tab=tab, diff=read_diff(task.detail.get("diff", "")))
     page = visit.query("page") or ("1" if task.state.finished else transcript.LATEST)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from cloud_agents.tasks.engine import EventQuery
-from cloud_agents.tasks.events import Event, ToolCall, ToolResult
+from cloud_agents.tasks.events import Event, Step, SuiteRun, ToolCall, ToolResult
 from cloud_agents.tasks.task import Task
 
 PAGE_EVENTS = 200
@@ -60,4 +60,17 @@ def rows(events: list[Event]) -> list[Row]:
         found.append(Row(event))
         if isinstance(event, ToolCall):
             calls[event.chat, event.call_id] = found[-1]
-    return found
+    return [row for place, row in enumerate(found) if not _repeats_neighbour(found, place)]
+
+
+def _repeats_neighbour(found: list[Row], place: int) -> bool:
+    """A step such as "Reading a.py" says nothing that the tool call beside it does not."""
+    if not isinstance(step := found[place].event, Step):
+        return False
+    for row in found[max(place - 1, 0) : place + 2]:
+        match row.event:
+            case SuiteRun(label=label) if step.text.startswith(f"{label}: "):
+                return True
+            case ToolCall(arguments={"path": str(path)}) if step.text.partition(" ")[2] == path:
+                return True
+    return False
