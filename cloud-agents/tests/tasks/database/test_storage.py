@@ -228,7 +228,7 @@ async def test_a_sqlite_file_is_made_private_in_a_new_folder_and_never_by_a_chec
     async with engine_on(f"sqlite:///{file}", fake.agent) as engine:
         assert (await settle(engine, await engine.submit(fake.task("a")))).result
 
-    assert check_database(f"sqlite:///{file}") == f"SQLite at {file}, schema 0004"
+    assert check_database(f"sqlite:///{file}") == f"SQLite at {file}, schema 0005"
     assert file.stat().st_mode & 0o077 == 0
 
 
