@@ -22,7 +22,7 @@ from cloud_agents.redact import Redactor
 from cloud_agents.settings.loading import read_settings
 from cloud_agents.tasks.engine import TaskFinished, follow
 from cloud_agents.tasks.events import Event as TaskEvent
-from cloud_agents.tasks.events import ModelReply, Step, ToolCall, ToolResult
+from cloud_agents.tasks.events import Step, ToolCall, ToolResult
 from cloud_agents.tasks.intake import parse_request
 from cloud_agents.tasks.memory import MemoryEngine
 from cloud_agents.tasks.task import Task
@@ -68,7 +68,7 @@ class RootAgent(BaseAgent):
             yield self._event(ctx, _as_json(task.result), custom_metadata=detail)
 
     def _as_adk_event(self, ctx: InvocationContext, event: TaskEvent) -> Event | None:
-        """Text is a partial thought, so that the result stays the one final response."""
+        """The model's text is left out: `adk run` would print its unchecked JSON like a result."""
         match event:
             case ToolCall():
                 call = FunctionCall(id=event.call_id, name=event.name, args=event.arguments)
@@ -77,7 +77,7 @@ class RootAgent(BaseAgent):
                 output = {"error" if event.failed else "result": event.output}
                 response = FunctionResponse(id=event.call_id, name=event.name, response=output)
                 return self._event(ctx, Part(function_response=response), role="user")
-            case Step(text=text) | ModelReply(text=text) if text:
+            case Step(text=text):
                 return self._event(ctx, Part(text=f"{text}\n", thought=True), partial=True)
         return None
 
