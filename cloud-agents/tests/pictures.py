@@ -74,9 +74,9 @@ async def busy_demo(folder):
 
 
 def save(image, name):
-    image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
-        FOLDER / name, optimize=True
-    )
+    # Without `kmeans`, the 256 colours tint the backgrounds.
+    few_colours = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
+    few_colours.save(FOLDER / name, optimize=True)
     print(f"{FOLDER / name}: {(FOLDER / name).stat().st_size // 1024} KiB")
 
 
@@ -90,11 +90,13 @@ def take(console, gitea):
     with open_browser() as browser:
         page = browser.new_page(device_scale_factor=SCALE)
         page.goto(console)
-        save(shot(page, 760), "console-overview.png")
+        save(shot(page, 670), "console-overview.png")
         page.goto(f"{console}/items/{REPO_NAME}/1")
-        save(shot(page, 860), "console-issue.png")
+        save(shot(page, 852), "console-issue.png")
         page.get_by_role("link", name="Review", exact=True).first.click()
-        save(shot(page, 800), "console-findings.png")
+        page.emulate_media(color_scheme="dark")
+        save(shot(page, 790), "console-findings.png")
+        page.emulate_media(color_scheme="light")
         page.go_back()
         page.get_by_role("link", name="Fix", exact=True).click()
         page.get_by_role("link", name="Transcript").click()
@@ -102,24 +104,38 @@ def take(console, gitea):
         page.evaluate("scrollTo(0, 0)")
         save(shot(page, 1000), "console-task.png")
 
-        # The status comment of the Coder's pull request is on its issue, so both are shown.
-        pages = []
-        for path, height in (("pulls/5", 760), ("issues/4", 760)):
-            page.goto(f"{gitea}/{REPO_NAME}/{path}")
-            pages.append(shot(page, height))
-        save(stacked(pages), "pull-request.png")
+        save(pull_request(page, f"{gitea}/{REPO_NAME}"), "pull-request.png")
 
 
-def stacked(images):
-    """Below a line that says what the console's banner says."""
-    top = 54
-    whole = Image.new("RGB", (images[0].width, top + sum(i.height for i in images)), "#fff6e0")
-    font = ImageFont.load_default(21)
-    ImageDraw.Draw(whole).text((whole.width / 2, top / 2), SCRIPTED, "#8a4f00", font, "mm")
-    for image in images:
-        whole.paste(image, (0, top))
-        top += image.height
+def pull_request(page, repository):
+    """The status comment is on the issue, so a part of each page is shown."""
+    page.set_viewport_size({"width": WIDTH, "height": 2000})
+    comments = page.locator(".timeline-item.comment")
+
+    def part(first, last, margin):
+        top, end = first.bounding_box()["y"] - margin, last.bounding_box()
+        height = end["y"] + end["height"] - top + 8
+        clip = {"x": 0, "y": top, "width": end["x"] + end["width"] + 12, "height": height}
+        return Image.open(io.BytesIO(page.screenshot(clip=clip)))
+
+    page.goto(f"{repository}/pulls/2")
+    pull = part(page.locator("h1").first, comments.first, 12)
+    page.goto(f"{repository}/issues/1")
+    status = comments.filter(has_text="Transcripts and details")
+    width = pull.width
+    parts = [strip(SCRIPTED, width), pull, strip("The status comment, on the issue", width)]
+    parts.append(part(status, status, 4))
+    whole, top = Image.new("RGB", (width, sum(each.height for each in parts)), "white"), 0
+    for each in parts:
+        whole.paste(each, (0, top))
+        top += each.height
     return whole
+
+
+def strip(text, width):
+    image = Image.new("RGB", (width, 54), "#fff6e0")
+    ImageDraw.Draw(image).text((width / 2, 27), text, "#8a4f00", ImageFont.load_default(21), "mm")
+    return image
 
 
 async def main():

@@ -8,7 +8,13 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from cloud_agents.pipeline.autopilot.state import ItemState
+from cloud_agents.settings import Settings
+from cloud_agents.tasks.database.connection import connect, database_url
+from cloud_agents.tasks.database.schema import items
+from cloud_agents.tasks.task import now
 from coder.shop import ADD_TEST, FIX_BUG, OPEN
+from databases import Postgres
 from pipeline.team import Team, autopilot_env, deliver, delivery
 from reviewer.reviewing import finding, proposing
 from server.console.pages import MARKUP, TOKEN, Visitor
@@ -151,3 +157,29 @@ def test_tasks_on_agents_behind_urls_are_read_through_them(github, model, tmp_pa
         coder.process.terminate()
         coder.process.wait()
         assert (visitor.open(task.path).status, visitor.open(page.path).status) == (503, 200)
+
+
+@pytest.mark.slow
+def test_many_items_in_postgres_are_paged_searched_and_counted(github, model, tmp_path):
+    def row(number):
+        phase = "merged" if number % 2 else "needs_person"
+        about = {"repo_name": "acme/old", "number": number, "phase": phase, "is_pull": number > 50}
+        state = ItemState(**about, title=f"Bug {number}", note="a NUL: \0, and its escape: \\u0000")
+        columns = {"key": f"acme/old#{number}", "repo": "acme/old", "revision": 0, "phase": phase}
+        return columns | {"number": number, "state": state.model_dump(), "updated_at": changed_at}
+
+    with Postgres() as postgres:
+        url, changed_at = postgres.new_database(), now()
+        env = autopilot_env(tmp_path, DATABASE_URL=url)
+        with server_process("autopilot", env) as server, Visitor(server.url) as visitor:
+            pool = connect(database_url(Settings(database_url=url)))
+            with pool.begin() as connection:
+                connection.execute(items.insert(), [*map(row, range(1, 61))])
+            pool.dispose()
+            first = visitor.open("/console/items")
+            rows = first.rows + visitor.open(first.link("Older")).rows
+            assert sorted(rows) == sorted(f"Bug {number}" for number in range(1, 61))
+            assert visitor.open("/console/items?q=BUG+old%2360").rows == ["Bug 60"]
+            overview = visitor.open().text
+    assert "Needs you 20+" in overview
+    assert "Issues merged 25 of 50 (50%)" in overview

@@ -3,6 +3,7 @@
 import asyncio
 import html
 import re
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -20,7 +21,7 @@ from cloud_agents.tasks import events
 from cloud_agents.tasks.skill import InputRequired
 from cloud_agents.tasks.task import now
 from server.sample import sample_agent
-from servers import serving, until
+from servers import serving
 
 TOKEN = "the token of these tests, which is long"
 MARKUP = '<img src=x onerror="alert(1)"></textarea><script>alert(2)</script>'
@@ -166,8 +167,13 @@ class Visitor(httpx.Client):
         return self.press(self.open("/console/new"), action=action, target=target, **fields)
 
     def wait(self, page, text):
-        path = getattr(page, "path", page)
-        return until(lambda: text in (found := self.open(path)).text and found)
+        """Asks less and less often, to leave the server time for its work."""
+        path, started = getattr(page, "path", page), time.monotonic()
+        while text not in (found := self.open(path)).text:
+            waited = time.monotonic() - started
+            assert waited < 120, f"{text} is not in: {found.text}"
+            time.sleep(min(waited / 2, 0.3))
+        return found
 
     def run(self, repo_name, issue_number=1, *, task_id=None, **params):
         """Runs a fix through the API, and returns the path of its page."""

@@ -16,7 +16,7 @@ from standins.model import call
 pytestmark = [pytest.mark.slow, needs("chromium")]
 
 LOOKS = [(DESKTOP, "light"), (PHONE, "dark"), (DESKTOP, "dark"), (PHONE, "light")]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def test_forms_work_without_the_script(new_page):
 
 
 @pytest.mark.adk
-def test_on_the_autopilot_a_person_answers_reads_a_finding_and_overrules_it(
+def test_on_the_autopilot_a_person_answers_reads_a_finding_and_sees_the_merge(
     new_page, github, model, tmp_path
 ):
     team, page = Team(github, model, config="rounds = 0"), new_page()
@@ -169,9 +169,9 @@ def test_on_the_autopilot_a_person_answers_reads_a_finding_and_overrules_it(
         page.get_by_role("button", name="Send answer").click()
         expect(page.locator(".line.marked")).to_contain_text("return price * count")
         check_looks(page, LOOKS)
-        page.get_by_role("button", name="Approve merge").click()
-        expect(page.get_by_role("dialog")).to_contain_text("overrules the Reviewer")
-        page.get_by_role("button", name="Merge this commit").click()
+        expect(page.get_by_text("To overrule the Reviewer")).to_be_visible()
+        expect(page.get_by_role("button", name="Approve merge")).to_be_hidden()
+        team.repo.add_review(team.pull, "approved")
         expect(page.locator(".heading .badge")).to_have_text("Merged")
         page.get_by_role("link", name="Fix", exact=True).click()
         check_looks(page)

@@ -137,6 +137,13 @@ def test_a_form_sent_twice_starts_one_task_and_a_bad_one_none(visitor):
     assert len(Revka(visitor.base_url).list()) == 1
 
 
+def test_a_reviewers_console_starts_reviews_and_counts_them(url):
+    with Visitor(url) as visitor:
+        assert visitor.start("acme/api#57").status == 400
+        visitor.wait(visitor.start("acme/broken#57", action="review"), "The forge is down")
+        assert "Approved 0 Needs changes 0 Failed 1" in visitor.open("/console/insights").text
+
+
 def test_spend_is_charted_by_day_for_the_chosen_period(visitor):
     for number in (1, 1, 20):
         visitor.run("acme/api", number)

@@ -3,8 +3,12 @@
 import time
 
 import pytest
+from starlette.testclient import TestClient
 
+from cloud_agents.server.app import create_app
+from cloud_agents.settings import Settings
 from server.console.pages import TOKEN, Visitor, console_server
+from server.sample import in_memory, sample_agent
 from servers import until
 
 SESSION = "cloud_agents_sample"
@@ -129,3 +133,11 @@ def test_with_no_auth_only_this_machine_is_served(waiver):
         ]:
             page = me.open(headers={name: value})
             assert (page.status, "set AUTH_TOKEN" in page.text) == (403, True), name
+
+
+@pytest.mark.parametrize(("peer", "status"), [("::1", 200), ("192.0.2.1", 403)])
+def test_with_no_auth_another_machine_cannot_pass_by_naming_localhost(peer, status):
+    """In the process, with no socket: the peer is only what the server is told."""
+    app = create_app(sample_agent(), Settings(allow_unauthenticated=True), in_memory)
+    with TestClient(app, base_url="http://localhost", client=(peer, 1)) as client:
+        assert client.get("/console").status_code == status

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import TypeAdapter, ValidationError
 
 from cloud_agents.agents import AgentId
-from cloud_agents.client.connection import RemoteError, UnreachableError
+from cloud_agents.client.connection import UnreachableError
+from cloud_agents.errors import AgentError
 from cloud_agents.forge.records import Site
 from cloud_agents.forge.references import RepoName
 from cloud_agents.pipeline.autopilot import queries
@@ -128,7 +129,7 @@ class AutopilotBoard:
                 return await (await remote.connect()).call(method, {"id": task.id, **params})
         except (UnreachableError, TimeoutError) as error:
             raise EngineUnavailable(f"The {agent} has this task, and does not answer") from error
-        except RemoteError as error:
+        except AgentError as error:
             raise TaskNotFound(f"the {agent} did not give this task: {error}") from error
 
 
@@ -200,8 +201,11 @@ def _is_approved(state: ItemState) -> bool:
 
 
 def _may_be_approved(state: ItemState) -> bool:
-    fix = state.progress.pull if state.progress else None
-    return bool(state.may_merge and state.head and state.last_review) and not (fix and fix.draft)
+    """A merge reads the forge, so only an approval there overrules the Reviewer."""
+    fix, review = state.progress.pull if state.progress else None, state.last_review
+    if not (review and state.may_merge) or (fix and fix.draft):
+        return False
+    return (review.review_status, review.head_sha) == ("approved", state.head)
 
 
 def _time(seconds: float) -> datetime:

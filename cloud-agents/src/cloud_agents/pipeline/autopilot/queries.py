@@ -1,7 +1,7 @@
 """Reads of the items for people to look at. Each function runs in the transaction it is given."""
 
 from datetime import UTC, date, datetime, time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -25,7 +25,7 @@ def page(connection: sa.Connection, query: ItemQuery) -> list[ItemRow]:
     found = _ROWS.where(items.c.phase.in_(query.phases) if query.phases else _was_worked_on())
     if query.repository:
         found = found.where(items.c.repo == query.repository.lower())
-    text = items.c.key + " " + items.c.state["title"].as_string()
+    text = items.c.key + " " + _state(connection)["title"].as_string()
     for word in query.search.split()[:_MAX_SEARCHED_WORDS]:
         found = found.where(text.icontains(word, autoescape=True))
     if query.before:
@@ -45,7 +45,7 @@ def find(connection: sa.Connection, repo_name: str, number: int) -> ItemRow | No
 
 
 def issue_phases(connection: sa.Connection, since: date) -> list[tuple[date, str]]:
-    state = items.c.state
+    state = _state(connection)
     query = sa.select(state["phase_since"].as_float(), items.c.phase).where(
         _changed_since(since), _was_worked_on(), ~state["is_pull"].as_boolean()
     )
@@ -57,7 +57,7 @@ def issue_phases(connection: sa.Connection, since: date) -> list[tuple[date, str
 
 def ended_tasks(connection: sa.Connection, since: date) -> list[tuple[str, TaskRecord]]:
     """With their repository. Some may be older than `since`."""
-    query = sa.select(items.c.repo, items.c.state["history"]).where(_changed_since(since))
+    query = sa.select(items.c.repo, _state(connection)["history"]).where(_changed_since(since))
     return [
         (repo, TaskRecord.model_validate(task))
         for repo, history in connection.execute(query)
@@ -70,6 +70,13 @@ def _rows(connection: sa.Connection, query: sa.Executable) -> list[ItemRow]:
         ItemRow(key, updated_at, ItemState.model_validate(state))
         for key, updated_at, state in connection.execute(query)
     ]
+
+
+def _state(connection: sa.Connection) -> sa.ColumnElement[Any]:
+    """PostgreSQL reads no field of JSON that has a NUL anywhere, as a model's text may."""
+    if connection.dialect.name == "sqlite":
+        return items.c.state
+    return sa.cast(sa.func.replace(sa.cast(items.c.state, sa.Text), r"\u0000", r"\ufffd"), sa.JSON)
 
 
 def _was_worked_on() -> sa.ColumnElement[bool]:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from a2a.utils.errors import A2AError, InvalidParamsError, TaskNotFoundError
@@ -156,6 +157,8 @@ class Console:
         return response
 
     async def _sign_out(self, visit: Visit) -> Response:
+        with suppress(CallRefused):  # one whose session has ended may sign out too
+            visit.call.caller = await self._sessions.caller(visit.request)
         response = see_other(visit.url("/sign-in"))
         self._sessions.end(visit.request, response, visit.root)
         visit.call.outcome = "signed out"

@@ -44,11 +44,11 @@ class Chart:
 
     @property
     def _step(self) -> float:
-        """1, 2 or 5 times a power of ten, so that four steps reach the highest bar."""
+        """A round number, so that four steps reach the highest bar."""
         highest = max(sum(s.values.get(day, 0) for s in self.series) for day in self.days)
         least = max(highest / 4, self.smallest_step)
         unit = 10.0 ** math.floor(math.log10(least))
-        return next(unit * times for times in (1, 2, 5, 10) if unit * times >= least)
+        return next(unit * times for times in (1, 2, 3, 4, 5, 6, 8, 10) if unit * times >= least)
 
     @property
     def ticks(self) -> list[tuple[float, str]]:

@@ -78,7 +78,7 @@ async function refresh(main) {
 
 async function keepFresh(main) {
   for (const node of main.querySelectorAll("[data-live] > *")) sent.set(node, markup(node));
-  const seconds = main.dataset.version ? 1 : 2;
+  const seconds = main.dataset.version ? 1 : 3;
   while (main.dataset.refresh) {
     await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
     if (document.hidden) continue;
