@@ -24,7 +24,7 @@ jobs:
       && github.actor != 'dependabot[bot]'
     runs-on: ubuntu-24.04
     timeout-minutes: 30
-    # No checkout: the Reviewer reads through GitHub's API, and runs none of the code.
+    # No checkout: the Reviewer reads through GitHub's API.
     steps:
       - name: Install
         run: pipx install "${SOURCE:?set the variable CLOUD_AGENTS_SOURCE}"

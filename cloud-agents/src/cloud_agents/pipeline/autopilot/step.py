@@ -72,8 +72,6 @@ class Steps:
     async def _take(self, item: StoredItem, tracker: Tracker, repository: Repository) -> bool:
         state = item.state
         errors, state.errors, state.error = state.errors, 0, ""
-        if errors:  # that step may have written more than it stored
-            state.reported = dict.fromkeys(state.reported, "")
         # Asking may send the task. A merge or a retry is sent only if it is still wanted, and any
         # other is asked for before the forge is read, so that what it did shows there.
         reads_first = state.task and (state.task.skill == "merge" or state.retry_at)

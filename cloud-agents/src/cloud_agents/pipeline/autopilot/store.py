@@ -58,6 +58,9 @@ class ItemStore:
             sa.select(repositories.c.first_seen_at).where(repositories.c.name == row.repo)
         ).scalar_one()
         state = ItemState.model_validate(row.state)
+        if state.errors or workflow_id != row.wake_id:
+            # The step before may have failed after it wrote to the forge, and before it saved.
+            state.reported = dict.fromkeys(state.reported, "")
         return StoredItem(key, row.revision, state, first_seen_at.timestamp())
 
     def save(self, connection: sa.Connection, item: StoredItem, wake_in: float | None) -> None:
