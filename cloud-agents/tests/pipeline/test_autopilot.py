@@ -286,7 +286,8 @@ def test_a_burst_of_pushes_to_a_persons_pull_request_gives_one_review_of_the_las
     team.wait(pull, "### Reviewed", last[:12])
     team.caught_up()
     assert [review.commit for review in pull.reviews] == [last]
-    assert team.statuses(last) == {"cloud-agents/review": "success"}
+    assert set(team.statuses(last).values()) == {"success"}
+    assert len(team.statuses(last)) == 2
 
     team.repo.advance_clock()
     last = team.repo.commit("topic", {"a.py": "A = 9\n"})
@@ -309,3 +310,59 @@ def test_a_strangers_pull_request_is_reviewed_only_when_a_writer_asks(team):
     [reply] = until(lambda: team.answers(pull))
     assert "It is a constant" in reply
     assert "@everyone" not in reply
+
+
+def test_a_revision_that_rightly_changes_nothing_does_not_block_the_merge(team):
+    team = team()
+    issue = team.issue()
+    team.wait(issue, "Waiting for approval")
+    team.revision = [call("decline", reason="The check is flaky.")]
+    check = team.repo.add_check(team.pull.head_sha, "ci", "failure")
+    team.repo.add_review(team.pull, "approved", "Thanks @agent!")
+    team.wait(issue, "Needs a person", "The check is flaky")
+    check.conclusion = "success"
+    team.repo.advance_clock()
+    team.repo.touch(team.pull)
+    team.wait(issue, "### Merged")
+    assert len(team.asked["revise"]) == 1
+
+
+def test_a_reply_to_a_finding_is_answered_and_merge_does_not_overrule_it(team):
+    team = team()
+    team.review = proposing(OBJECTION)
+    fixed = {"shop.py": FILES["shop.py"].replace("+", "*")}
+    pull = team.repo.add_pull("topic", fixed, author="maintainer")
+    team.wait(pull, "1 blocking finding")
+    team.say(pull, "@agent merge")
+    assert "Approve the pull request" in until(lambda: team.answers(pull))[0]
+
+    def explain(request):
+        is_question = "answer" in request.schema["properties"]
+        return answer({"answer": "It overflows."}) if is_question else proposing(OBJECTION)(request)
+
+    team.review = explain
+    team.repo.advance_clock()
+    team.repo.add_reply(pull, pull.review_comments[0], "Why is that wrong?")
+    until(lambda: any("It overflows." in each.body for each in pull.review_comments))
+    assert not pull.merged
+
+
+def test_a_label_that_is_set_while_a_step_reads_the_issue_is_not_lost(team):
+    team = team(PROVEN)
+    with team.repo.lock:
+        issue = team.issue(label=None)
+        path = f"/repos/{team.repo.name}/issues/{issue.number}/events"
+        team.github.on("GET", path, lambda: team.repo.label(issue, "agent"), times=1)
+    team.wait(issue, "### Merged")
+
+
+def test_a_branch_that_must_be_up_to_date_is_updated_and_keeps_its_approval(team):
+    team = team()
+    team.repo.protect("main", strict=True)
+    issue = team.issue()
+    team.wait(issue, "Waiting for approval")
+    moved = team.repo.commit("main", {"NOTES.md": "Main has moved.\n"})
+    team.repo.add_review(team.pull, "approved")
+    team.wait(issue, "### Merged")
+    assert team.repo.git.merge_base(moved, team.pull.head_sha) == moved
+    assert not team.asked["revise"]

@@ -5,13 +5,17 @@ from contextlib import ExitStack
 
 import pytest
 
+from coder.shop import ADD_TEST, FILES, FIX_BUG, OPEN, QUICK_RUNNER
 from pipeline.team import Team, autopilot_env, deliver, delivery, signed
+from programs import needs
+from reviewer.reviewing import proposal
 from servers import COMMAND, server_process, until
 from standins.loopback import free_port
 
 pytestmark = pytest.mark.adk
 
 PROVEN = 'merge = "proven"'
+UP_TO_DATE = {"block_on_outdated_branch": True}
 
 
 def test_a_signed_delivery_starts_the_work_and_no_other_costs_a_request(github, model, tmp_path):
@@ -91,3 +95,24 @@ def test_with_urls_it_needs_no_model_and_outlasts_an_agent_that_is_down(github, 
         team.may_reply.set()
         stack.enter_context(server_process("coder", token, port=port))
         assert "cannot reach" not in team.wait(issue, "### Merged")
+
+
+@pytest.mark.slow
+@needs("gitea")
+def test_on_gitea_a_branch_that_must_be_up_to_date_is_updated_and_keeps_its_approval(
+    gitea, model, tmp_path
+):
+    repo = gitea.ann.add_repo("acme/shop", FILES | QUICK_RUNNER)
+    repo.add_collaborator(gitea.bot)
+    repo.api("POST", "/branch_protections", {"rule_name": "main", "enable_push": True} | UP_TO_DATE)
+    steps = [ADD_TEST, FIX_BUG, OPEN]
+    model.respond(lambda it: steps[it.turn] if "github_open_pr" in str(it.tools) else proposal())
+    env = autopilot_env(tmp_path, SWEEP_SECONDS="1", MERGE_CHECKS_GRACE_SECONDS="0")
+    with server_process("autopilot", env):
+        issue = repo.add_issue("Wrong total", "total(5, 3) should be 15.", labels=["agent"])
+        until(lambda: "Waiting for approval" in "".join(repo.comments(issue)), 150)
+        moved = repo.commit("main", {"NOTES.md": "Main has moved.\n"})
+        repo.review(issue + 1, "APPROVED")
+        until(lambda: "### Merged" in "".join(repo.comments(issue)), 150)
+    last = repo.api("GET", f"/pulls/{issue + 1}/commits")[0]
+    assert moved in [parent["sha"] for parent in last["parents"]]

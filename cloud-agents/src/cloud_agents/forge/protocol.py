@@ -44,6 +44,10 @@ class MergeRefused(ForgeError):
     """The forge itself declined a merge: a conflict, a branch rule, or a head that moved."""
 
 
+class BranchBehind(MergeRefused):
+    """A branch rule wants the base merged into the branch first."""
+
+
 class BaseMoved(MergeRefused):
     def __init__(self, branch: str, actual: str, expected: str) -> None:
         super().__init__(

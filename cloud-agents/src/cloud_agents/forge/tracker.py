@@ -97,6 +97,9 @@ class Tracker(Protocol):
     async def put_comment(self, number: int, body: str, *, key: str) -> None:
         """Edit our comment with this key, or post it if there is none."""
 
+    async def update_branch(self, number: int) -> None:
+        """Have the forge merge a pull request's base into its branch. It may finish later."""
+
     async def set_status(
         self, sha: str, name: str, state: StatusState, description: str, url: str = ""
     ) -> None: ...

@@ -77,6 +77,8 @@ class Progress(BaseModel):
     """A person has approved this commit, so it needs no proof, and MERGE weighs the findings."""
     starts_over: bool = False
     reviews_in_full: bool = False
+    is_behind: bool = False
+    """The last merge was refused until the branch has the base merged into it."""
 
     @property
     def is_reviewed(self) -> bool:
@@ -194,6 +196,10 @@ class Progress(BaseModel):
         if self.step not in ("fix", "revise"):
             self.step = "review"
 
+    def drop_revision(self) -> None:
+        if self.step == "revise":
+            self.step, self.is_asked_for = None, False
+
     def start_over(self) -> None:
         self.step, self.starts_over, self.revisions, self.is_asked_for = "fix", True, 0, False
 
@@ -249,6 +255,7 @@ class Progress(BaseModel):
         self.conclude()
 
     def _merged(self, merge: MergeResult) -> None:
+        self.is_behind = merge.behind
         if merge.merge_status == "merged":
             self._end(Ending("merged", merge.audit_summary))
         elif merge.base_moved:

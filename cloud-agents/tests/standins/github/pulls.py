@@ -170,6 +170,17 @@ def list_files(call, number):
     return call.page(call.repo.git.files(pull.base_sha, pull.head_sha)[:3000], call.shapes.file)
 
 
+def update_branch(call, number):
+    pull, repo = call.pull(number), call.repo
+    if not (tree := repo.merged_tree(pull)):
+        raise Refusal(422, "merge conflict between base and head")
+    parents = ["-p", pull.head_sha, "-p", repo.head(pull.base)]
+    commit = repo.git.run("commit-tree", tree, *parents, "-m", f"Merge branch '{pull.base}'")
+    repo.git.set_ref(f"refs/heads/{pull.branch}", commit.decode().strip())
+    repo.follow_branches()
+    return Response({"message": "Updating pull request branch.", "url": call.github.url}, 202)
+
+
 def merge(call, number):
     pull, fields = call.pull(number), call.request.json
     if pull.draft:

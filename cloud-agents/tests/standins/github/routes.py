@@ -27,6 +27,7 @@ ROUTES = [
     ("PATCH", PULL, "pull_requests:write", pulls.update_pull),
     ("GET", PULL + "/files", "pull_requests:read", pulls.list_files),
     ("PUT", PULL + "/merge", "contents:write", pulls.merge),
+    ("PUT", PULL + "/update-branch", "pull_requests:write", pulls.update_branch),
     ("PUT", PULL + "/merge-async", "contents:write", rules.merge_async),
     ("GET", PULL + "/merge-async/{uuid}", "contents:write", rules.get_merge_result),
     ("GET", REPO + "/rules/branches/{branch}", "metadata:read", rules.list_rules),

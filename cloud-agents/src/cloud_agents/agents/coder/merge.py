@@ -12,7 +12,7 @@ from cloud_agents.agents.coder.merge_readiness import (
 )
 from cloud_agents.agents.coder.schemas import CheckRequest, CheckResult, MergeRequest, MergeResult
 from cloud_agents.errors import AgentError
-from cloud_agents.forge.protocol import BaseMoved, Forge, MergeRefused, Repository
+from cloud_agents.forge.protocol import BaseMoved, BranchBehind, Forge, MergeRefused, Repository
 from cloud_agents.forge.records import PullRequest
 from cloud_agents.settings.groups import MergeSettings
 from cloud_agents.tasks.events import Decision
@@ -198,6 +198,7 @@ def _refused(pull: PullRequest, refusal: MergeRefused) -> MergeResult:
         merged_pr_url="",
         audit_summary=f"Did not merge #{pull.number}: {str(refusal).removesuffix('.')}.",
         base_moved=isinstance(refusal, BaseMoved),
+        behind=isinstance(refusal, BranchBehind) or pull.merge_state == "behind",
         queued=isinstance(refusal, _StillQueued),
     )
 

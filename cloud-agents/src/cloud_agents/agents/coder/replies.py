@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from cloud_agents.agents.coder.discussion import REPLY_KEY
 from cloud_agents.agents.coder.prepare import PreparedTask
-from cloud_agents.agents.coder.schemas import FixDetail
+from cloud_agents.agents.coder.schemas import NO_CHANGE, FixDetail
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.forge.records import ReviewThread
@@ -26,7 +26,7 @@ class Question(InputRequired):
 class NoChange(AgentError):
     def __init__(self, explanation: str) -> None:
         self.text = clip(explanation.strip(), _MAX_CHARS)
-        super().__init__(f"the model made no change: {self.text or 'it gave no reason'}")
+        super().__init__(f"{NO_CHANGE}: {self.text or 'it gave no reason'}")
 
 
 class Declined(NoChange):
@@ -45,7 +45,7 @@ async def posting_question(task: PreparedTask) -> AsyncIterator[None]:
     except (Question, Declined) as ending:
         if isinstance(ending, Question):
             kind, detail = "question", FixDetail(question=ending.text)
-            frame = "The Coder has a question:\n\n{}\n\nAnswer here, and start it again."
+            frame = "The Coder has a question:\n\n{}\n\nAnswer here. The next run reads the answer."
         else:
             kind, detail = "declined", FixDetail(declined=ending.text)
             frame = "The Coder made no change. Its model says:\n\n{}"

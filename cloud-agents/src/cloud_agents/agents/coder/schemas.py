@@ -17,6 +17,8 @@ TestStatus = Literal["passed", "failed", "skipped"]
 Proof = Literal["fails_before_passes_after", "tests_pass_without_fix", "no_new_test", "not_run"]
 
 MAX_ATTEMPTS = 8
+NO_CHANGE = "the model made no change"
+"""Starts the error of such a task."""
 FIX_BRANCH_PREFIX = "fix/issue-"
 FLAT_BRANCH_PREFIX = "fix-issue-"
 """For a repository in which git cannot create the usual branch."""
@@ -249,3 +251,5 @@ class MergeResult(BaseModel):
     failed_checks: list[str] = []
     conflicts: bool = False
     """Refused because it conflicts with its base branch."""
+    behind: bool = False
+    """Refused because a branch rule wants the base merged into it first."""

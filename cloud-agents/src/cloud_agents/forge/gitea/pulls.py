@@ -11,7 +11,7 @@ from cloud_agents.forge.gitea.api import GiteaApi, RequestRejected
 from cloud_agents.forge.gitea.conflicts import merges_cleanly
 from cloud_agents.forge.gitea.locks import exclusive
 from cloud_agents.forge.markers import draft_title
-from cloud_agents.forge.protocol import BaseMoved, MergeRefused, NotFound
+from cloud_agents.forge.protocol import BaseMoved, BranchBehind, MergeRefused, NotFound
 from cloud_agents.forge.records import Comparison, MergeMethod, PullRequest, Remote
 
 _MAX_TITLE = 250
@@ -118,7 +118,8 @@ class Pulls:
                 if isinstance(error, BaseMoved):
                     raise
                 if refusal := _refusal(pull, now, error, is_late=time.monotonic() > deadline):
-                    raise MergeRefused(refusal) from error
+                    kind = BranchBehind if "is behind" in str(error) else MergeRefused
+                    raise kind(refusal) from error
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _try_merge(

@@ -91,6 +91,9 @@ class GiteaTracker:
     async def put_comment(self, number: int, body: str, *, key: str) -> None:
         await Issues(self._api, Writers(self._api)).comment(number, body, key, edit=True)
 
+    async def update_branch(self, number: int) -> None:
+        await self._api.put("POST", f"pulls/{number}/update")
+
     async def set_status(
         self, sha: str, name: str, state: StatusState, description: str, url: str = ""
     ) -> None:

@@ -196,6 +196,10 @@ class GitHubTracker:
             post.update(fields)
         return True
 
+    async def update_branch(self, number: int) -> None:
+        path = f"{self._path}/pulls/{number}/update-branch"
+        await self._api.send_idempotent("PUT", path, needs="Pull requests: write", body={})
+
     async def set_status(
         self, sha: str, name: str, state: StatusState, description: str, url: str = ""
     ) -> None:

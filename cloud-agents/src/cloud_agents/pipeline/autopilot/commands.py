@@ -15,12 +15,28 @@ from cloud_agents.text import clip
 
 _MAX_CHARS = 8000
 _POLITE = r"(?:(?:please|pls|can you|could you)\W+)*"
-_FILLER = r"(?:[\s,]+(?:this|it|the|issue|pr|pull request|work|now|again|please|thanks|thank you))*"
+_FILLER = (
+    r"(?:[\s,]+(?:this|it|the|issue|pr|pull request|work|working|on|now|again|please|thanks"
+    r"|thank you|(?:when|once) (?:it is |it.s |ci is )?green))*"
+)
+_VERBS: dict[str, Verb] = {
+    "fix": "fix",
+    "review": "review",
+    "re-review": "review",
+    "revise": "revise",
+    "merge": "merge",
+    "retry": "retry",
+    "try again": "retry",
+    "continue": "retry",
+    "resume": "retry",
+}
+_AGREED = r"(?:(?:lgtm|ok|okay|looks good|thanks)[,.!]? )?"
 # "stop using floats" and "merge the two loops" are instructions, so these must stand alone.
-_BARE = re.compile(rf"\W*{_POLITE}(fix|review|revise|merge|stop|retry){_FILLER}\W*", re.IGNORECASE)
+_BARE = re.compile(rf"\W*{_AGREED}{_POLITE}({'|'.join(_VERBS)}){_FILLER}\W*", re.IGNORECASE)
 # A stop that is missed costs more than one too many, so a reason may follow it.
 _STOP = re.compile(
-    rf"\W*{_POLITE}(?:stop|(?:don.?t|do not) merge){_FILLER}(?: yet)? *(?:[^\w\s]+(?:\s|$)|\n|$)",
+    rf"\W*{_POLITE}(?:stop|cancel|(?:don.?t|do not) merge){_FILLER}"
+    r"(?: yet)? *(?:[^\w\s]+(?:\s|$)|\n|$)",
     re.IGNORECASE,
 )
 _ASSENT = re.compile(
@@ -29,14 +45,12 @@ _ASSENT = re.compile(
     re.IGNORECASE,
 )
 _WITH_TEXT = re.compile(rf"\W*{_POLITE}(fix|revise)\b", re.IGNORECASE)
-_VERBS: dict[str, Verb] = {
-    verb: verb for verb in ("fix", "review", "revise", "merge", "stop", "retry")
-}
+_THANKS = re.compile(r"(?:\W|thanks|thank you|thx|nice|great|good|work|job|lgtm)*", re.IGNORECASE)
 _REVIEWS = ("changes_requested", "review_comment", "inline_comment")
 
 
 def read_comment(body: str, account: str) -> tuple[Verb, str] | None:
-    """None unless it mentions the account, outside quotes and code."""
+    """None unless it mentions the account, outside quotes and code, and with more than thanks."""
     name = re.escape(account.removesuffix("[bot]"))
     mention = re.compile(rf"(?<![\w/@.-])@{name}(?:\[bot\])?(?![\w/-]|\.\w)", re.IGNORECASE)
     whole = visible(body).strip()
@@ -46,6 +60,9 @@ def read_comment(body: str, account: str) -> tuple[Verb, str] | None:
         return None
     if any(_STOP.match(found.string, found.end()) for found in mentions):
         return "stop", ""
+    others = mention.sub("", whole)
+    if re.search(r"\w", others) and _THANKS.fullmatch(others):
+        return None
     first, shown = mentions[0], clip(whole, _MAX_CHARS)
     rest = first.string[first.end() :]
     if bare := _BARE.fullmatch(rest):
@@ -141,6 +158,8 @@ def _remark(
     asks = event.kind == "changes_requested" or (event.kind in _REVIEWS and not has_approved)
     if asks and not state.is_pull:
         return "answer" if state.question else "instruct", ""
+    if state.is_pull and event.kind == "inline_comment":
+        return "answer", ""
     is_answer = state.question and event.kind == "comment"
     return ("answer", clip(visible(event.text), _MAX_CHARS)) if is_answer else None
 

@@ -35,10 +35,22 @@ class Flow:
                 f"Not merged: {pull.head_sha[:12]} may have been pushed after you asked. "
                 f"If it is what you mean, comment `{self.now.mention} merge` again.",
             )
+        elif await self._reviewer_objects(pull):
+            await self.reply(
+                command,
+                "Not merged: the Reviewer has not approved it. Approve the pull request to "
+                "overrule that, or dismiss its findings.",
+            )
         else:
             self.state.merge_commit, self.state.merge_command_id = pull.head_sha, command.id
             return True
         return False
+
+    async def _reviewer_objects(self, pull: PullRequest) -> bool:
+        review = self.state.last_review
+        if not review or review.head_sha != pull.head_sha or review.review_status == "approved":
+            return False
+        return not await self.now.approver(pull)
 
     def wait_for_command(self, verb: str) -> Wait | None:
         """Ends an exchange with a bot that pushes or comments after each review."""

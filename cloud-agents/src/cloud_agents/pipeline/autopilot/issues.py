@@ -3,7 +3,8 @@
 import math
 from dataclasses import replace
 
-from cloud_agents.agents.coder.schemas import FixDetail, FixRequest, ReviseRequest
+from cloud_agents.agents.coder.schemas import NO_CHANGE, FixDetail, FixRequest, ReviseRequest
+from cloud_agents.forge.protocol import ForgeError
 from cloud_agents.forge.records import PullRequest
 from cloud_agents.forge.references import Reference
 from cloud_agents.pipeline.autopilot.flow import Flow
@@ -21,6 +22,9 @@ _EDITED = (
 
 def record_outcome(state: ItemState, progress: Progress, outcome: TaskOutcome) -> None:
     """A task that failed leaves the step as it was, so that it can be taken again."""
+    if progress.step == "revise" and progress.pull and (outcome.error or "").startswith(NO_CHANGE):
+        # That can be right, as for a question or a flaky check.
+        outcome = TaskOutcome(result=progress.pull.model_dump() | {"summary": outcome.error})
     if outcome.error:
         state.question = outcome.detail_as(FixDetail).question or ""
         state.obstacle = f"The {progress.step} failed: {outcome.error}"
@@ -78,7 +82,7 @@ class IssueFlow(Flow):
         state, verb = self.state, command.verb
         pull = self.now.pull if state.pr_number else None
         if verb not in ("merge", "retry"):
-            state.merge_commit = ""
+            state.merge_commit = state.updated_from = ""
         if verb == "stop":
             state.is_stopped = True
             return
@@ -100,13 +104,17 @@ class IssueFlow(Flow):
             state.unasked_reviews = 0
         issue = Reference(state.repo_name, state.number)
         state.progress = state.progress or Progress(options=PipelineOptions(issue=issue))
-        state.is_stopped, state.question, state.obstacle, state.concluded_on = False, "", "", ""
-        state.retries = 0
+        if verb in ("merge", "review") and (state.obstacle or state.question):
+            state.progress.drop_revision()
+        state.is_stopped, state.question, state.obstacle, state.retries = False, "", "", 0
+        state.concluded_on = command.id  # which no facts equal, so any ending is decided again
         _steer(state.progress, command)
 
     async def _follow_pull(self, progress: Progress, pull: PullRequest) -> Wait | None:
         """Takes the steps that need no task. None if a task is next."""
         if progress.pull and pull.head_sha != progress.pull.head_sha:
+            if self.state.updated_from:
+                await self._carry_acceptance(pull)
             if wait := self.wait_for_pushes():
                 return wait
             if progress.step != "revise" and not progress.starts_over:
@@ -139,7 +147,28 @@ class IssueFlow(Flow):
                 return Wait("in_line", "Waiting for other pull requests to be merged first.")
             elif await self._base_has_moved(progress, pull):
                 progress.base_moved()
-        return None if progress.step else self._waiting_for_person(progress, checks)
+        if progress.step:
+            return None
+        if progress.is_behind and merges:
+            return await self._update_branch(progress, pull)
+        return self._waiting_for_person(progress, checks)
+
+    async def _update_branch(self, progress: Progress, pull: PullRequest) -> Wait:
+        """The new commit is then tested and reviewed, as any push is."""
+        progress.is_behind = False
+        try:
+            await self.now.tracker.update_branch(pull.number)
+        except ForgeError as error:
+            return self.ask_person(f"The branch must be updated, and that failed: {error}", "retry")
+        self.state.updated_from = pull.head_sha if progress.is_accepted else ""
+        return Wait("waiting", f"Merging {pull.base_branch} into the branch.", 5)
+
+    async def _carry_acceptance(self, pull: PullRequest) -> None:
+        """Or on a busy base, each approval would be outdated by our own update."""
+        state, commits = self.state, (await self.now.repository.compare(pull)).commits
+        if [commit.sha for commit in commits[-2:]] == [state.updated_from, pull.head_sha]:
+            state.merge_commit, state.merge_command_id = pull.head_sha, ""
+        state.updated_from = ""
 
     def _facts(self, progress: Progress, pull: PullRequest, checks: Checks) -> str:
         facts = (
@@ -155,8 +184,17 @@ class IssueFlow(Flow):
         return tested not in (None, "", (await self.now.repository.compare(pull)).base_sha)
 
     def _waiting_for_person(self, progress: Progress, checks: Checks) -> Wait:
+        status, reason, _ = progress.ending
+        if status == "needs_changes":
+            return self.ask_person(
+                f"{reason.rstrip('.')}. Your approval of the pull request overrules the Reviewer",
+                "revise WHAT TO DO",
+            )
+        if status == "merge_refused" and checks.result.ready:
+            how = "It tries again when a review or a check changes"
+            return self.ask_person(f"{reason.rstrip('.')}. {how}", "retry")
         if not (progress.is_ready and checks.result.ready):
-            return self.ask_person(progress.ending.reason, "revise WHAT TO DO", "fix")
+            return self.ask_person(reason, "revise WHAT TO DO", "fix")
         how = f"Approve the pull request, or comment `{self.now.mention} merge`."
         if self.now.base.config.merge == "never":
             how = "The pull request is ready for a person to merge."
@@ -199,7 +237,5 @@ def _steer(progress: Progress, command: Command) -> None:
         progress.ask_for_revision([said] if command.text and not command.is_on_pull else [])
     elif verb in ("review", "dismiss"):
         progress.ask_for_review(full=verb == "review")
-    elif not progress.step:
-        if verb != "merge":
-            progress.revisions = 0
-        progress.conclude()
+    elif not progress.step and verb != "merge":
+        progress.revisions = 0

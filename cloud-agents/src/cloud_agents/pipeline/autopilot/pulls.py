@@ -4,6 +4,7 @@ from typing import Any
 
 from cloud_agents.agents.coder.schemas import MergeRequest, MergeResult, ReviseRequest
 from cloud_agents.agents.reviewer.schemas import ReviewRequest, ReviewResult
+from cloud_agents.agents.reviewer.threads import awaits_answer
 from cloud_agents.forge.records import PullRequest
 from cloud_agents.pipeline.autopilot.flow import Flow
 from cloud_agents.pipeline.autopilot.state import Command, ItemState, TaskRecord, Wait
@@ -65,10 +66,23 @@ class PullFlow(Flow):
             return False
         return policy == "all" or await self.now.repository.trusts_author(pull)
 
+    async def _answer_threads(self, pull: PullRequest) -> Wait | None:
+        """A review answers the replies to its findings."""
+        state = self.state
+        if state.is_stopped or not state.review or self.wait_for_command("review"):
+            return None
+        threads = await self.now.repository.review_threads(pull.number)
+        if not any(awaits_answer(thread, pull.author) for thread in threads):
+            return None
+        state.unasked_reviews += 1
+        return state.start(ReviewRequest.model_construct(**self._pull, post=True))
+
     async def _obey(self, command: Command, pull: PullRequest) -> Wait | None:
         state, verb = self.state, command.verb
         if verb == "dismiss" and (state.is_stopped or not state.review):
             return None
+        if verb == "answer":
+            return await self._answer_threads(pull)
         state.is_stopped, state.obstacle, state.merge_commit = verb == "stop", "", ""
         state.unasked_reviews = state.retries = 0
         if verb == "merge":

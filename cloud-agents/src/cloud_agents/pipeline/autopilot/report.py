@@ -1,8 +1,10 @@
 """The status comment and the commit statuses. Each is written only when it has changed."""
 
 import logging
+import time
 from urllib.parse import quote
 
+from cloud_agents.agents.coder.evidence_marker import read_evidence
 from cloud_agents.agents.coder.schemas import FixResult
 from cloud_agents.agents.reviewer.schemas import ReviewResult
 from cloud_agents.forge.protocol import ForgeError
@@ -43,10 +45,9 @@ _SHOWN_TASKS = 20
 def heading(state: ItemState) -> str:
     if not state.task:
         return _HEADINGS[state.phase]
-    progress = state.progress
-    if state.task.skill == "fix" and progress and progress.pull and not progress.starts_over:
-        return "Testing"
-    return _DOING[state.task.skill]
+    if state.retry_at > time.time():
+        return "Waiting to try again"
+    return "Testing" if state.task.only_tests else _DOING[state.task.skill]
 
 
 async def report(state: ItemState, now: Situation, public_url: str, redact: Redactor) -> None:
@@ -75,6 +76,12 @@ async def _statuses(state: ItemState, now: Situation) -> dict[str, tuple[str, St
     if state.progress and (fix := state.progress.pull):
         passes = not (fix.draft or state.progress.proof_gap)
         statuses[PROOF_STATUS] = fix.head_sha, "success" if passes else "failure", _evidence(fix)
+    elif state.is_pull and not read_evidence(pull.body):
+        statuses[PROOF_STATUS] = (
+            pull.head_sha,
+            "success",
+            "Not needed: this is not the Coder's change",
+        )
     review = state.last_review
     if review and review.head_sha == pull.head_sha:
         result: StatusState = "success" if review.review_status == "approved" else "failure"
@@ -149,7 +156,7 @@ def _cost(state: ItemState) -> str:
 
 def _steps(state: ItemState) -> str:
     lines = [
-        f"1. **{task.skill}**{' (failed)' * task.failed}: "
+        f"1. **{'test' if task.only_tests else task.skill}**: "
         + inert(truncate(" ".join(task.summary.split()), 200))
         for task in state.history[-_SHOWN_TASKS:]
     ]

@@ -60,6 +60,13 @@ class TaskRecord(BaseModel):
     usage: Usage = Usage()
     summary: str = ""
     failed: bool = False
+    only_tests: bool = False
+    """A FIX of an open pull request, which calls no model unless its work is unfinished."""
+
+    def again(self) -> "TaskRecord":
+        return TaskRecord(
+            **self.model_dump(include={"skill", "request", "command_id", "only_tests"})
+        )
 
     @property
     def agent(self) -> AgentId:
@@ -109,6 +116,8 @@ class ItemState(BaseModel):
     merge_commit: str = ""
     """The one that a command has asked to merge."""
     merge_command_id: str = ""
+    updated_from: str = ""
+    """The commit that a person accepted, if we have asked the forge to merge the base into it."""
     question: str = ""
     obstacle: str = ""
     """Why the work cannot go on until someone gives a command."""
@@ -142,7 +151,13 @@ class ItemState(BaseModel):
     def start(self, request: SkillRequest, command_id: str = "") -> Wait:
         """The id is stored before the task is sent, so a repeated step starts no second one."""
         skill = skill_name(request)
-        self.task = TaskRecord(skill=skill, request=payload(request), command_id=command_id)
+        progress = self.progress
+        only_tests = skill == "fix" and bool(
+            progress and progress.pull and not progress.starts_over
+        )
+        self.task = TaskRecord(
+            skill=skill, request=payload(request), command_id=command_id, only_tests=only_tests
+        )
         return Wait("working")
 
     def end_task(self, task: TaskRecord, outcome: TaskOutcome) -> None:

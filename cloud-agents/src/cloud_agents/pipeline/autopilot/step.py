@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from cloud_agents.agents import AgentId
-from cloud_agents.agents.coder.schemas import FIX_BRANCH_PREFIX, FLAT_BRANCH_PREFIX
+from cloud_agents.agents.coder.schemas import FIX_BRANCH_PREFIX, FLAT_BRANCH_PREFIX, FixDetail
 from cloud_agents.errors import AgentError
 from cloud_agents.forge.protocol import Forge, NotFound, Repository
 from cloud_agents.forge.tracker import Event, Item, Tracker, Trackers
@@ -36,7 +36,7 @@ _FIX_BRANCH = re.compile(rf"(?:{FIX_BRANCH_PREFIX}|{FLAT_BRANCH_PREFIX})(\d{{1,9
 _AT_REST = ("idle", "reviewed", "stopped", "closed", "merged")
 # For what neither a webhook nor the sweep shows, such as a changed branch rule.
 _LOOK_AGAIN_SECONDS = 6 * 3600
-_FREE_RETRIES = 3
+_RETRIES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +72,8 @@ class Steps:
     async def _take(self, item: StoredItem, tracker: Tracker, repository: Repository) -> bool:
         state = item.state
         errors, state.errors, state.error = state.errors, 0, ""
+        if errors:  # that step may have written more than it stored
+            state.reported = dict.fromkeys(state.reported, "")
         # Asking may send the task. A merge or a retry is sent only if it is still wanted, and any
         # other is asked for before the forge is read, so that what it did shows there.
         reads_first = state.task and (state.task.skill == "merge" or state.retry_at)
@@ -129,11 +131,8 @@ class Steps:
         state.retry_at = 0
         if outcome.error and is_cancel:
             return
-        if outcome.error and not outcome.usage.calls and state.retries < _FREE_RETRIES:
-            # It cost nothing, and the cause may pass, as an outage or a rate limit does.
-            state.task = TaskRecord(
-                skill=task.skill, request=task.request, command_id=task.command_id
-            )
+        if outcome.error and _may_pass(outcome) and state.retries < _RETRIES:
+            state.task = task.again()
             state.retry_at = time.time() + self.settings.sweep_seconds * 4**state.retries
             state.retries += 1
             return
@@ -142,8 +141,8 @@ class Steps:
             issues.record_outcome(state, state.progress, outcome)
             return
         pulls.record_outcome(state, task, outcome)
-        if task.skill == "review" and not outcome.error and state.review and state.review.answer:
-            body = inert(state.review.answer)
+        if task.request.get("question") and not outcome.error and state.review:
+            body = inert(state.review.answer) or "The Reviewer could not answer. Please ask again."
             await tracker.put_comment(state.number, body, key=f"answer-{task.command_id}")
 
     async def _read(self, item: StoredItem, tracker: Tracker, repository: Repository) -> Situation:
@@ -152,7 +151,10 @@ class Steps:
         found = await tracker.item(state.number)
         state.is_pull, state.title, state.url = found.is_pull, found.title, found.url
         pull = await repository.pull_request(state.pr_number) if state.pr_number else None
-        sources = [(found, await tracker.events(found))]
+        events = await tracker.events(found)
+        if not found.is_pull and any(f"{found.number}-{e.id}" not in state.seen for e in events):
+            found = await tracker.item(state.number)  # with a label that came in between
+        sources = [(found, events)]
         if pull and not found.is_pull:
             own = await tracker.item(pull.number)
             sources.append((own, await tracker.events(own)))
@@ -248,6 +250,13 @@ async def _is_wanted(task: TaskRecord, state: ItemState, now: Situation) -> bool
         return is_asked_for
     needs_nobody = policy == "proven" and not progress.is_accepted
     return progress.is_reviewed and bool(is_asked_for or needs_nobody or await now.approver(pull))
+
+
+def _may_pass(outcome: TaskOutcome) -> bool:
+    """It cost nothing, or its edits only failed to be pushed: as in an outage, or a rate limit."""
+    detail = outcome.detail_as(FixDetail)
+    is_unpushed = detail.saved_patch and not (detail.question or detail.declined)
+    return not outcome.usage.calls or bool(is_unpushed and detail.files)
 
 
 def _working(state: ItemState) -> Wait:

@@ -58,8 +58,8 @@ class ItemStore:
             sa.select(repositories.c.first_seen_at).where(repositories.c.name == row.repo)
         ).scalar_one()
         state = ItemState.model_validate(row.state)
-        if state.errors or workflow_id != row.wake_id:
-            # The step before may have failed after it wrote to the forge, and before it saved.
+        if workflow_id != row.wake_id:
+            # The step before may have been cut short between writing to the forge and saving.
             state.reported = dict.fromkeys(state.reported, "")
         return StoredItem(key, row.revision, state, first_seen_at.timestamp())
 
