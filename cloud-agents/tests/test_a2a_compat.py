@@ -52,6 +52,9 @@ RESULTS = {
         "findings": ["Rule 1: a float holds money"],
         "standards_checked": ["Rule 1: Money is integer cents"],
         "coverage": {"read": ["cart.py"], "skipped": [], "unread": []},
+        "needs_person": [],
+        "blocking_findings": None,
+        "answer": "",
     },
 }
 

@@ -109,6 +109,8 @@ async def track(repo, trackers):
         item = await tracker.item(pull.number)
         await tracker.events(item)
         await tracker.edited_by_stranger(item, 0)
+        repo.commit(repo.default_branch, {f"moved-{pull.number}.txt": ""})
+        await tracker.update_branch(pull.number)
         for state in ("pending", "success"):
             await tracker.put_comment(pull.number, state, key="status")
             await tracker.set_status(await tracker.branch_head(), "ours", state, "", item.url)

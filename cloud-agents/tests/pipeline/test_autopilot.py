@@ -7,7 +7,7 @@ import pytest
 
 from coder.shop import ADD_TEST, FILES, FIX_BUG, OPEN, write
 from pipeline.team import Team, autopilot_env
-from reviewer.reviewing import finding, proposing
+from reviewer.reviewing import finding, is_refutation, proposing, ruling
 from servers import server_process, until
 from standins.github import GitHubStandIn
 from standins.model import ModelStandIn, answer, call, fail
@@ -335,12 +335,8 @@ def test_a_reply_to_a_finding_is_answered_and_merge_does_not_overrule_it(team):
     team.wait(pull, "1 blocking finding")
     team.say(pull, "@agent merge")
     assert "Approve the pull request" in until(lambda: team.answers(pull))[0]
-
-    def explain(request):
-        is_question = "answer" in request.schema["properties"]
-        return answer({"answer": "It overflows."}) if is_question else proposing(OBJECTION)(request)
-
-    team.review = explain
+    explanation = answer({"answer": "It overflows."})
+    team.review = lambda request: ruling(False) if is_refutation(request) else explanation
     team.repo.advance_clock()
     team.repo.add_reply(pull, pull.review_comments[0], "Why is that wrong?")
     until(lambda: any("It overflows." in each.body for each in pull.review_comments))
