@@ -34,7 +34,10 @@ def test_signing_in_leads_to_the_page_that_was_asked_for(visitor):
     assert visitor.open().path.startswith("/console/sign-in")
 
 
-@pytest.mark.parametrize("target", ["//other.example", "https://other.example", "/../x", "\\x"])
+@pytest.mark.parametrize(
+    "target",
+    ["//other.example", "https://other.example", "/../x", "\\x", "/a/../../x", "/a/%2E./.%2e/x"],
+)
 def test_signing_in_leads_nowhere_else(visitor, target):
     assert visitor.press(visitor.open(), token=TOKEN, next=target).path == "/console"
 

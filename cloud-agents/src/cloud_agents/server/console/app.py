@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from a2a.utils.errors import A2AError, InvalidParamsError, TaskNotFoundError
 from starlette.requests import ClientDisconnect, Request
@@ -151,7 +151,7 @@ class Console:
         token, below = visit.field("token").removeprefix("Bearer "), visit.field("next")
         visit.call.caller = caller = await self._authenticator.caller_with(token)
         self._service.policy.check_workspace(caller.workspace)
-        response = see_other(visit.url(below if re.fullmatch(r"/\w[!-~]*", below) else ""))
+        response = see_other(visit.url(below if _stays_below(below) else ""))
         self._sessions.start(visit.request, response, visit.root, caller, token)
         visit.call.outcome = "signed in"
         return response
@@ -163,6 +163,12 @@ class Console:
         self._sessions.end(visit.request, response, visit.root)
         visit.call.outcome = "signed out"
         return response
+
+
+def _stays_below(path: str) -> bool:
+    """Browsers resolve `..` in a path, also where it is percent-encoded."""
+    segments = re.split("[/#]", unquote(path.partition("?")[0]))
+    return bool(re.fullmatch(r"/\w[!-~]*", path)) and ".." not in segments
 
 
 async def _read_form(request: Request) -> dict[str, str]:
