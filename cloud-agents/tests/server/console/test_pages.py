@@ -99,6 +99,12 @@ def test_history_is_searched_filtered_and_paged(visitor):
     assert "The forge is down" in visitor.open(failed.link("Größe")).text
 
 
+def test_ids_that_differ_by_a_space_have_pages_of_their_own(visitor):
+    visitor.run("acme/api", task_id="job")
+    visitor.run("acme/web", task_id="job ")
+    assert "acme/web#1" in visitor.open("/console/tasks/job%20").text
+
+
 def test_a_question_is_answered_once(visitor):
     page = visitor.wait(visitor.start("https://github.com/acme/asks/issues/1"), "With tax?")
     assert visitor.press(page, "answer", text=" ").status == 400

@@ -58,7 +58,7 @@ class Visit:
         return "x-refresh" in self.request.headers
 
     def query(self, name: str) -> str:
-        return _storable(self.request.query_params.get(name, ""))
+        return _storable(self.request.query_params.get(name, "")).strip()
 
     def path(self, name: str) -> str:
         return _storable(self.request.path_params[name])
@@ -98,4 +98,4 @@ def see_other(url: str) -> RedirectResponse:
 
 
 def _storable(text: str) -> str:
-    return text[:_MAX_PARAMETER_CHARS].replace("\0", "").strip()
+    return text[:_MAX_PARAMETER_CHARS].replace("\0", "")
