@@ -96,7 +96,7 @@ class Steps:
 
         is_new = not state.task
         wait = await self._advance(item, now) if is_new else _working(state)
-        state.enter(wait)
+        state.enter(wait._replace(note=self.settings.redactor(wait.note)))
         await report(state, now, self.public_url, self.settings.redactor)
         if state.errors:
             await self._save(item, retry_seconds(state.errors))
@@ -149,7 +149,8 @@ class Steps:
         """The head is read before the events, so a known head is older than any new command."""
         state = item.state
         found = await tracker.item(state.number)
-        state.is_pull, state.title, state.url = found.is_pull, found.title, found.url
+        state.is_pull, state.url = found.is_pull, found.url
+        state.title = self.settings.redactor(found.title)
         pull = await repository.pull_request(state.pr_number) if state.pr_number else None
         events = await tracker.events(found)
         if not found.is_pull and any(f"{found.number}-{e.id}" not in state.seen for e in events):
