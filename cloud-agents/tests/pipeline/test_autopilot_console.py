@@ -100,6 +100,30 @@ def test_with_no_auth_other_machines_get_only_health_and_the_webhook(running):
         assert b" 403 " in bare_proxy.recv(100)
 
 
+def test_a_secret_in_an_issues_title_is_not_shown(running):
+    team, visitor = Team(running.github, running.model, "acme/leaky"), running.visitor
+    issue = team.issue(label=None)
+    issue.title = f"Revoke ghp_{'a' * 36}"
+    page = visitor.wait(visitor.start(f"acme/leaky#{issue.number}", "review"), "Revoke")
+    assert "Revoke [REDACTED]" in page.text
+    assert "ghp_" not in page.reply.text
+
+
+@pytest.mark.slow
+def test_a_caller_who_may_only_review_cannot_set_the_coder_going(github, model, tmp_path):
+    team, policy = Team(github, model), tmp_path / "policy.toml"
+    policy.write_text('[workspaces."*"]\nrepositories = ["*"]\nskills = ["reviewer-*"]\n')
+    env = autopilot_env(tmp_path, AUTH_TOKEN=TOKEN, ACCESS_POLICY_FILE=str(policy))
+    with server_process("autopilot", env) as server, Visitor(server.url) as visitor:
+        visitor.sign_in()
+        issue = team.issue()
+        page = visitor.wait(item_page(team, issue), "Waiting for approval")
+        refused = [visitor.press(page, "review")]
+        refused += [visitor.start(f"acme/shop#{n.number}", "review") for n in (issue, team.pull)]
+        assert ["does not give coder-" in each.text for each in refused] == [True] * 3
+        assert visitor.start("acme/shop#99", "review").status == 200
+
+
 def test_no_route_starts_or_cancels_a_task(running):
     for method in ("message/send", "task.create", "coder-merge-pr", "tasks/cancel", "SendMessage"):
         reply = running.visitor.post("/", json={"jsonrpc": "2.0", "id": 1, "method": method})

@@ -70,9 +70,10 @@ class AutopilotBoard:
     def skills(self, action: Action, *, is_pull: bool) -> Sequence[str]:
         if action == "merge":
             return [_MERGE]
-        if action == "review" or (is_pull and action != "fix"):
+        if is_pull and action != "fix":
             return [_REVIEW]
-        return [_FIX, _REVISE]
+        # A review of an issue's pull request also resumes the Coder's work on it.
+        return [_REVIEW, _FIX, _REVISE] if action == "review" else [_FIX, _REVISE]
 
     async def act(
         self, repo_name: str, number: int, action: Action, *, actor: str, text: str, commit: str

@@ -72,7 +72,9 @@ async def _start(visit: Visit) -> str:
             repo_name = visit.board.repo_name(target.repository)
         except ValueError as error:
             raise InvalidParamsError(str(error)) from None
-        return await _command(visit, repo_name, target.number, action, action == "review")
+        item = await visit.board.item(repo_name, target.number)
+        is_pull = item.is_pull if item else action == "review"
+        return await _command(visit, repo_name, target.number, action, is_pull)
     fields: dict[str, dict[str, object]] = {
         "fix": {"issue_number": target.number, "strategy": _text(visit)},
         "review": {"pr_number": target.number, "post": bool(visit.field("post"))},
