@@ -73,6 +73,8 @@ def test_a_person_takes_an_issue_from_start_to_merge_in_the_console(running):
     assert "return price * count" in task.text
     assert visitor.open("/console/items?state=merged&q=WRONG+%231").rows == ["Wrong total"]
     assert visitor.open("/console/items?q=%25").rows == []
+    link = f"https://github.com/acme/shop/pull/{team.pull.number}"
+    assert visitor.open(f"/console/items?q={link}").rows == ["Wrong total"]
     assert "Issues merged 1 of" in visitor.open("/console/insights").text
     task_id = task.path.partition("?")[0].rpartition("/")[2]
     commands = {("task", "log", url, task_id): "edit_file", ("task", "list", url): "Wrong total"}
@@ -122,6 +124,15 @@ def test_a_caller_who_may_only_review_cannot_set_the_coder_going(github, model, 
         refused += [visitor.start(f"acme/shop#{n.number}", "review") for n in (issue, team.pull)]
         assert ["does not give coder-" in each.text for each in refused] == [True] * 3
         assert visitor.start("acme/shop#99", "review").status == 200
+
+
+@pytest.mark.slow
+def test_a_command_that_cannot_be_carried_out_says_why(running):
+    team, visitor = Team(running.github, running.model, "acme/typos"), running.visitor
+    assert "Asked to" not in visitor.wait(visitor.start("acme/typos#999"), "404").text
+    issue = team.issue(label=None)
+    team.repo.close(issue)
+    visitor.wait(visitor.start(f"acme/typos#{issue.number}"), "It is closed or merged")
 
 
 def test_no_route_starts_or_cancels_a_task(running):

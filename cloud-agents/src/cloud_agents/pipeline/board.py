@@ -39,6 +39,8 @@ class Item:
     heading: str
     """The phase in words, as the status comment has it."""
     note: str
+    last_reply: str
+    """Why the last command was not carried out."""
     error: str
     since: datetime
     """When the phase began."""

@@ -146,6 +146,7 @@ def _item(row: queries.ItemRow) -> Item:
         phase=state.phase,
         heading=heading(state),
         note=state.note,
+        last_reply=state.last_reply,
         error=state.error,
         since=_time(state.phase_since),
         updated_at=row.updated_at,

@@ -23,6 +23,7 @@ class Flow:
     """Whether this item may now test against the base and merge into it."""
 
     async def reply(self, command: Command, text: str) -> None:
+        self.state.last_reply = text
         number = (command.is_on_pull and self.state.pr_number) or self.state.number
         await self.now.tracker.put_comment(number, text, key=f"answer-{command.id}")
 

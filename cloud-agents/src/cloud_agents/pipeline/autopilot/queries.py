@@ -25,8 +25,9 @@ def page(connection: sa.Connection, query: ItemQuery) -> list[ItemRow]:
     found = _ROWS.where(items.c.phase.in_(query.phases) if query.phases else _was_worked_on())
     if query.repository:
         found = found.where(items.c.repo == query.repository.lower())
-    text = items.c.key + " " + _state(connection)["title"].as_string()
-    for word in query.search.split()[:_MAX_SEARCHED_WORDS]:
+    pull = items.c.repo + "#" + sa.func.coalesce(sa.cast(items.c.pr_number, sa.Text), "")
+    text = items.c.key + " " + pull + " " + _state(connection)["title"].as_string()
+    for word in query.search.replace('"', " ").split()[:_MAX_SEARCHED_WORDS]:
         found = found.where(text.icontains(word, autoescape=True))
     if query.before:
         found = found.where(

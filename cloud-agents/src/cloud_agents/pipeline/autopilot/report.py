@@ -15,7 +15,7 @@ from cloud_agents.pipeline.progress import PROOF_GAPS
 from cloud_agents.pipeline.runner import SkillName
 from cloud_agents.redact import Redactor
 from cloud_agents.tasks.database.schema import digest
-from cloud_agents.text import clip, inert, truncate
+from cloud_agents.text import clip, dollars, inert, truncate
 
 log = logging.getLogger(__name__)
 
@@ -149,7 +149,7 @@ def _verdict(review: ReviewResult) -> str:
 def _cost(state: ItemState) -> str:
     used = [task.usage for task in state.history if task.usage.calls]
     prices = [usage.cost_usd for usage in used if usage.cost_usd is not None]
-    money = f"${sum(prices):.2f}" if len(prices) == len(used) else "unknown"
+    money = dollars(sum(prices) if len(prices) == len(used) else None)
     calls, tokens = sum(usage.calls for usage in used), sum(usage.tokens for usage in used)
     return f"{money} ({_counted(calls, 'model call')}, {_counted(tokens, 'token')})"
 

@@ -118,6 +118,8 @@ class ItemState(BaseModel):
     merge_command_id: str = ""
     updated_from: str = ""
     """The commit that a person accepted, if we have asked the forge to merge the base into it."""
+    last_reply: str = ""
+    """Why the last command was not carried out, for whoever gave it in the console."""
     question: str = ""
     obstacle: str = ""
     """Why the work cannot go on until someone gives a command."""

@@ -181,6 +181,8 @@ class Steps:
 
     async def _advance(self, item: StoredItem, now: Situation) -> Wait:
         state = item.state
+        if state.commands:
+            state.last_reply = "" if now.item.open or state.has_stop else "It is closed or merged."
         take_turn = partial(self.database.write, self.store.take_turn, item.key, state.repo_name)
         if state.is_pull and now.pull:
             return await pulls.PullFlow(state, now, self.settings, take_turn).advance(now.pull)

@@ -90,8 +90,10 @@ class ItemStore:
         state.errors, state.error = state.errors + 1, error
         if state.phase == "in_line":
             state.enter(Wait("waiting"))
-        if is_missing and state.errors >= _TRIES_IF_MISSING:
-            state.enter(Wait("closed", error) if state.history else Wait("idle"))
+        # One that was never found is a mistyped number, and waiting will not mend that.
+        if is_missing and (state.errors >= _TRIES_IF_MISSING or not state.url):
+            state.enter(Wait("closed" if state.history or state.commands else "idle", error))
+            state.commands, state.error = [], ""
         else:
             self._wake(connection, row, retry_seconds(state.errors))
         self._update(connection, key, **_columns(state))
@@ -171,9 +173,9 @@ class ItemStore:
         return list(connection.execute(query.limit(_BATCH)).tuples())
 
     def running_tasks(self, connection: sa.Connection) -> dict[tuple[str, str], TaskRecord]:
-        query = sa.select(items.c.key, items.c.repo, items.c.state["task"])
+        query = sa.select(items.c.key, items.c.repo, items.c.state)
         rows = connection.execute(query.where(items.c.task_id > ""))
-        return {(key, repo): TaskRecord.model_validate(task) for key, repo, task in rows}
+        return {(key, repo): TaskRecord.model_validate(state["task"]) for key, repo, state in rows}
 
     def wake_for_tasks(self, connection: sa.Connection, found: Sequence[tuple[str, str]]) -> None:
         for key, repo in sorted(found, key=lambda each: each[1]):

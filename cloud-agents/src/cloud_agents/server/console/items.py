@@ -22,7 +22,7 @@ PHASE_FILTERS = {
 async def show_list(visit: Visit) -> Page:
     filters = {name: visit.query(name) for name in ("q", "state", "repository")}
     query = ItemQuery(
-        search=filters["q"],
+        search=_searched(filters["q"]),
         phases=PHASE_FILTERS.get(filters["state"], ()),
         repository=filters["repository"],
         before=visit.before,
@@ -31,6 +31,13 @@ async def show_list(visit: Visit) -> Page:
     page = await visit.board.items(query)
     older = visit.older_url("/items", page.next, **filters) if page.next else ""
     return Page("items.html", items=page.items, filters=filters, states=PHASE_FILTERS, older=older)
+
+
+def _searched(text: str) -> str:
+    """A pasted link stands for its repository and number."""
+    if "://" not in text or not (target := read_target(text)):
+        return text
+    return f"{'/'.join(target.repository.split('/')[-2:])}#{target.number}"
 
 
 async def show(visit: Visit) -> Page:

@@ -59,6 +59,8 @@ def action_of(task: Task) -> str:
 
 def of_task(task: Task) -> Status:
     """A task that completed may still bring bad news."""
+    if task.state is State.FAILED and task.detail.get("question"):
+        return Status("Asked a question", "attention", "question")
     match task.result:
         case {"merge_status": "merged"} | {"merged": True}:
             return _MERGED
