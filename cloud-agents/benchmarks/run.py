@@ -79,25 +79,37 @@ def hardware():
     )
 
 
+def record(name, figures):
+    """Replaces this benchmark's rows on the page, and keeps those of the others."""
+    text = PAGE.read_text()
+    lines = RECORD.search(text)[0].splitlines()
+    old = {each: [line for line in lines if line.startswith(f"| `{each}` |")] for each in BENCHMARKS}
+    new = [f"| `{name}` | {' | '.join(figure.cells)} |" for figure in figures]
+    rows = [row for each in (old | {name: new}).values() for row in each]
+    head = ["| Name | Measure | Figure | Target | Result |", "|---|---|---|---|---|"]
+    page = "\n".join(["", *head, *rows, "", hardware(), "", ""])
+    PAGE.write_text(RECORD.sub(lambda match: page, text))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of: {', '.join(BENCHMARKS)}. Default: all")
-    parser.add_argument("--write", action="store_true", help="record the table in the docs")
+    parser.add_argument("--write", action="store_true", help="record their rows in the docs")
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]}: choose from {', '.join(BENCHMARKS)}")
-    if args.write and args.names:
-        parser.error("--write records one whole run: leave out the names")
 
     # As pip does on install. With PYTHONDONTWRITEBYTECODE, every start would compile again.
     compileall.compile_dir(Path(cloud_agents.__file__).parent, quiet=1)
     with clean_environment():
-        figures = [figure for name in args.names or BENCHMARKS for figure in measure(name)]
-        record = f"{table(figures)}\n\n{hardware()}\n"
-    print(record, end="")
-    if args.write:
-        PAGE.write_text(RECORD.sub(lambda match: f"\n{record}\n", PAGE.read_text()))
-    return 0 if all(figure.met for figure in figures) else 1
+        figures = {}
+        for name in args.names or BENCHMARKS:
+            figures[name] = measure(name)
+            if args.write:
+                record(name, figures[name])
+        every = [figure for each in figures.values() for figure in each]
+        print(f"{table(every)}\n\n{hardware()}")
+    return 0 if all(figure.met for figure in every) else 1
 
 
 if __name__ == "__main__":
