@@ -20,7 +20,6 @@ from cloud_agents.errors import AgentError
 from cloud_agents.forge.gitea.forge import GiteaForge
 from cloud_agents.forge.gitea.tracker import GiteaTrackers
 from cloud_agents.forge.github.forge import GitHubForge, github_site
-from cloud_agents.forge.github.tracker import GitHubTrackers
 from cloud_agents.forge.local.forge import LocalForge
 from cloud_agents.forge.protocol import Forge
 from cloud_agents.forge.tracker import Trackers
@@ -87,7 +86,12 @@ def open_forge(settings: Settings) -> Forge:
 def open_trackers(settings: Settings) -> Trackers:
     if settings.local_repos:
         raise AgentError("the autopilot works on GitHub or Gitea: unset LOCAL_REPOS")
-    return GiteaTrackers(settings) if settings.gitea_url else GitHubTrackers(settings)
+    if settings.gitea_url:
+        return GiteaTrackers(settings)
+    # PyGithub is slow to import, and an agent's server starts without it.
+    from cloud_agents.forge.github.tracker import GitHubTrackers
+
+    return GitHubTrackers(settings)
 
 
 def build_autopilot(
