@@ -43,8 +43,9 @@ def agents_cli(tmp_path_factory):
 
 
 def result_in(printed, agent):
-    start = printed.index('{"', printed.index(f"[{agent}]:"))
-    return json.JSONDecoder().raw_decode(printed, start)[0]
+    """It is the last thing that the agent says, after its tool calls."""
+    said = printed[printed.index(f"[{agent}]:") :]
+    return json.JSONDecoder().raw_decode(said, max(said.rfind('\n{"') + 1, said.index('{"')))[0]
 
 
 def test_adk_run(checkout, env, github, model, agent):
