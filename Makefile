@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo demo-live pictures chaos test test-slow lint format pins bench survey eval-gate eval-local
+.PHONY: install demo demo-live pictures chaos bytecode test test-slow test-long lint format pins bench survey eval-gate eval-local
 
 install: .venv/.run
 
@@ -28,11 +28,18 @@ demo-live: .venv/.dev
 pictures: .venv/.dev
 	PYTHONPATH=cloud-agents/tests $(BIN)/python cloud-agents/tests/pictures.py
 
-test: .venv/.dev
+# As an install does. With PYTHONDONTWRITEBYTECODE, each process that a test starts would compile anew.
+bytecode: .venv/.dev
+	@$(BIN)/python -m compileall -q cloud-agents/src
+
+test: bytecode
 	$(BIN)/pytest -q -n auto
 
-test-slow: .venv/.dev
-	$(BIN)/pytest -q -n auto -m slow --timeout 1200
+test-slow: bytecode
+	$(BIN)/pytest -q -n auto -m 'slow and not long' --timeout 1200
+
+test-long: bytecode
+	$(BIN)/pytest -q -n auto -m long --timeout 1200
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

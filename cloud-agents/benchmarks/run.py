@@ -83,7 +83,9 @@ def record(name, figures):
     """Replaces this benchmark's rows on the page, and keeps those of the others."""
     text = PAGE.read_text()
     lines = RECORD.search(text)[0].splitlines()
-    old = {each: [line for line in lines if line.startswith(f"| `{each}` |")] for each in BENCHMARKS}
+    old = {
+        each: [line for line in lines if line.startswith(f"| `{each}` |")] for each in BENCHMARKS
+    }
     new = [f"| `{name}` | {' | '.join(figure.cells)} |" for figure in figures]
     rows = [row for each in (old | {name: new}).values() for row in each]
     head = ["| Name | Measure | Figure | Target | Result |", "|---|---|---|---|---|"]

@@ -16,6 +16,7 @@ from tasks.fake_agent import FakeAgent
 OUTPUT = "\n".join(f"\x1b[2Jline {number}" for number in range(40))
 
 
+@pytest.mark.slow
 def test_a_task_is_listed_and_its_transcript_and_cost_are_shown(tmp_path):
     acts = ["title 합계 is wrong", "say Reading", f"output {OUTPUT}", "spend pro 0.0125"]
     params = {"name": "a", "acts": acts, "issue_number": 42}

@@ -21,6 +21,7 @@ def empty_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("CACHE_DIR", str(tmp_path / "cache"))
 
 
+@pytest.mark.slow
 def test_it_shows_the_command_and_counts_and_asks_before_writing(tmp_path):
     repo = make_repo(tmp_path / "shop", MAKE)
     shown = cloud_agents("init", repo)
@@ -68,6 +69,7 @@ def test_tests_that_cannot_start_get_lines_to_complete_and_no_file(tmp_path):
     assert not (repo / CONFIG).exists()
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_file_is_tried_before_it_is_committed(tmp_path):
     repo = make_repo(tmp_path / "shop", UNKNOWN | {CONFIG: "[tests]\ncommand = 'no-such-runner'"})
     (repo / CONFIG).write_text("[tests]\ncommand = 'sh checks/run'")

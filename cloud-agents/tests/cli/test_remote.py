@@ -10,6 +10,7 @@ from standins.loopback import free_port
 TOKEN = "an-application-token"
 
 
+@pytest.mark.slow
 def test_a_task_is_sent_listed_watched_and_canceled():
     with sample_server(auth_token=TOKEN) as url:
 

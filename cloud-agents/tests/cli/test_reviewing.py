@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
+
 from cli.command import cloud_agents
 from repos import commit, git, make_repo
 from reviewer.reviewing import AWS_KEY, CART, FLOAT_CART, finding
 
 
+@pytest.mark.slow
 def test_a_local_finding_is_dismissed_remembered_and_forgotten(tmp_path):
     shop, script = make_repo(tmp_path / "shop", {"cart.py": CART}), tmp_path / "script.json"
     git(shop, "checkout", "-q", "-b", "tax")
@@ -27,6 +30,7 @@ def test_a_local_finding_is_dismissed_remembered_and_forgotten(tmp_path):
     assert cloud_agents("dismissals", "list", shop, "--json").json == []
 
 
+@pytest.mark.slow
 def test_a_history_is_measured_and_left_as_it_was(tmp_path):
     shop = make_repo(tmp_path, {"cart.py": CART})
     commit(shop, {"uv.lock": "version = 1\n", "logo.png": b"\x89PNG\0\xff"})

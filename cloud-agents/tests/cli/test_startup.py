@@ -20,6 +20,7 @@ def test_a_misspelt_command_gets_a_suggestion():
     assert (refused.code, "Did you mean 'review'" in refused.err) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("position", [0, 2])
 def test_a_wrong_setting_in_the_named_file_stops_the_start(tmp_path, position):
     (tmp_path / "my.env").write_text("MAX_TASKS=0")
@@ -61,6 +62,7 @@ def test_the_doctor_looks_at_each_local_repository(tmp_path):
     assert "gone is not a git repository (No such file or directory)" in found["token"][1]
 
 
+@pytest.mark.slow
 def test_the_doctor_tries_each_service(model, github, metadata, tmp_path):
     github.add_repo("acme/api", {"README.md": "API"})
     model.script(say("Yes"))
@@ -73,6 +75,7 @@ def test_the_doctor_tries_each_service(model, github, metadata, tmp_path):
     assert len(model.requests) == 1
 
 
+@pytest.mark.slow
 def test_the_doctor_names_what_each_service_refuses(model, github):
     model.script(fail(403))
     code, found = checks("acme/api", GITHUB_TOKEN="not-the-token", DATABASE_URL="mysql://db/x")

@@ -54,6 +54,7 @@ def test_the_demo_goes_from_issue_to_merge_and_says_that_it_is_a_replay():
     assert "Editing shop/prices.py" in demo.err
 
 
+@pytest.mark.slow
 def test_a_local_fix_and_its_review_leave_the_work_tree_alone(shop):
     (shop / "README.md").write_text("Not committed")
     before = git(shop, "status", "--porcelain", "--branch")
@@ -84,6 +85,7 @@ def test_a_base_that_fails_is_not_blamed_on_the_change(shop):
     assert "AssertionError" not in run.out
 
 
+@pytest.mark.slow
 def test_a_local_branch_is_merged_once_and_not_revised_while_checked_out(shop):
     git(shop, "switch", "--quiet", "--create", "notes")
     commit(shop, {"NOTES.md": "Notes\n"})
@@ -105,6 +107,7 @@ def test_with_no_model_the_variables_are_named(shop):
     assert "GOOGLE_API_KEY" in refused.json["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
@@ -204,6 +207,7 @@ def test_ctrl_c_says_what_was_stopped_and_where_the_edits_are(shop, model):
     assert b"HALF" in Path(patch).read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group", [(), ("dismissals",)])
 def test_help_cuts_no_description(group):
     commands = cloud_agents(*group, "--help").out.partition("Commands:")[2]

@@ -25,6 +25,7 @@ def shop(github):
     return Shop(github, FILES | QUICK_RUNNER)
 
 
+@pytest.mark.slow
 async def test_of_proven_attempts_the_one_that_passes_the_others_tests_wins(shop, model):
     model.script(
         together(SQUARE_TEST, NARROW, OPEN),
@@ -40,6 +41,7 @@ async def test_of_proven_attempts_the_one_that_passes_the_others_tests_wins(shop
     assert scores == {(True, 1), (False, 0), (False, None)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "calls"), [((ADD_TEST, FIX_BUG), 1), ((FIX_BUG,), 2)])
 async def test_further_attempts_can_wait_until_the_first_has_no_proof(shop, model, first, calls):
     model.script(together(*first, OPEN), together(ADD_TEST, FIX_BUG, OPEN))

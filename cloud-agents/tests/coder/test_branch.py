@@ -27,6 +27,7 @@ def shop(github):
     return Shop(github, FILES | QUICK_RUNNER)
 
 
+@pytest.mark.slow
 async def test_a_second_fix_starts_over_and_updates_the_one_pull_request(shop, model):
     model.script(together(BREAK, write("stray.txt", "x"), OPEN), FIX)
     first = await shop.fix(max_gate_tries=1)
@@ -42,6 +43,7 @@ async def test_a_second_fix_starts_over_and_updates_the_one_pull_request(shop, m
     assert "Why this is a draft" not in shop.pull.body
 
 
+@pytest.mark.slow
 async def test_a_persons_commit_survives_a_second_fix(shop, model):
     model.script(FIX, together(write("more.txt", "x"), OPEN))
     await shop.fix()
@@ -65,6 +67,7 @@ async def test_a_commit_pushed_in_the_meantime_is_not_overwritten(shop, model):
     assert shop.changed() == ["theirs.txt"]
 
 
+@pytest.mark.slow
 async def test_a_task_run_again_after_its_push_adds_no_commit(shop, github, model):
     model.script(FIX)
     github.fail("POST", "/pulls$", 403)
@@ -80,6 +83,7 @@ async def test_a_task_run_again_after_its_push_adds_no_commit(shop, github, mode
     assert len(model.requests) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("branch_kept", [True, False])
 async def test_a_task_run_again_after_its_merge_opens_no_second_pull_request(
     shop, model, branch_kept
@@ -99,6 +103,7 @@ async def test_a_task_run_again_after_its_merge_opens_no_second_pull_request(
     assert (len(shop.repo.pulls), len(model.requests)) == (1, 1)
 
 
+@pytest.mark.slow
 async def test_a_pull_request_merged_while_a_second_fix_works_is_not_opened_again(shop, model):
     def overtaken(request):
         shop.repo.squash(shop.pull)
@@ -111,6 +116,7 @@ async def test_a_pull_request_merged_while_a_second_fix_works_is_not_opened_agai
     assert (len(shop.repo.pulls), shop.repo.head(BRANCH)) == (1, first.result["head_sha"])
 
 
+@pytest.mark.slow
 async def test_a_second_fix_keeps_to_the_target_that_a_person_chose(shop, model):
     model.script(FIX, FIX)
     shop.repo.commit("release", {})
@@ -153,6 +159,7 @@ async def test_a_token_that_cannot_push_is_told_what_it_needs(shop, github, mode
     assert task.error.startswith("GITHUB_TOKEN cannot push to acme/shop: it needs Contents: write")
 
 
+@pytest.mark.slow
 async def test_unfinished_work_is_still_a_draft_when_its_task_runs_again(shop, model):
     model.script(together(ADD_TEST, FIX_BUG))
     await shop.fix(id="once", max_model_calls=1)
@@ -160,6 +167,7 @@ async def test_unfinished_work_is_still_a_draft_when_its_task_runs_again(shop, m
     assert outcome(await shop.fix(id="once")) == ("passed", "fails_before_passes_after", True)
 
 
+@pytest.mark.slow
 async def test_resuming_tests_the_open_pull_request_again_and_asks_no_model(github, model):
     shop = Shop(github, FILES | QUICK_RUNNER)
     resume = {"repo_name": shop.repo.name, "issue_number": 42, "resume": True}

@@ -50,6 +50,7 @@ def test_no_comment_in_prose_survives(pieces):
     assert "SECRET" not in visible("".join(pieces).replace("> > ", "> "))
 
 
+@pytest.mark.slow
 async def test_the_prompt_has_maintainers_words_whole_rules_and_the_forges_images(github, model):
     class Elsewhere(StandIn):
         requests = 0
@@ -91,6 +92,7 @@ async def test_the_prompt_has_maintainers_words_whole_rules_and_the_forges_image
     assert (image["inlineData"]["data"], elsewhere.requests) == ("cGljdHVyZQ==", 0)
 
 
+@pytest.mark.slow
 async def test_the_description_follows_the_template_and_a_persons_edit_stays(github, model):
     template = "## Checks\n- [ ] [Docs](d.md) updated\n\n## What\n<!-- Say why. -->\n"
     shop = Shop(github, PROJECT | {".github/PULL_REQUEST_TEMPLATE.md": template})
@@ -109,6 +111,7 @@ async def test_the_description_follows_the_template_and_a_persons_edit_stays(git
     assert "- [x] [Docs]" in shop.pull.body
 
 
+@pytest.mark.slow
 async def test_where_signatures_are_required_an_app_commits_through_the_api(github, model):
     shop = Shop(github, PROJECT | {"gone": "x"})
     shop.repo.protect("main", signatures=True)

@@ -135,6 +135,7 @@ async def test_deletions_modes_and_links_are_committed_as_they_are(github, model
     assert task.detail["files"] == ["go", "go/새 파일", "old", "old/passwd", "shop.py"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "named"),
     [
@@ -198,6 +199,7 @@ async def test_a_change_that_holds_a_secret_is_never_pushed(shop, github, model)
     assert shop.repo.branches == ["main"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("allowed", [False, True])
 async def test_a_workflow_changes_only_where_the_operator_allows_it(shop, model, allowed):
     model.script(write(".github/workflows/ci.yml", "on: push\n"), OPEN, OPEN)
@@ -208,6 +210,7 @@ async def test_a_workflow_changes_only_where_the_operator_allows_it(shop, model,
     assert allowed or "ALLOW_WORKFLOW_CHANGES" in task.error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "replies",
     [
@@ -224,6 +227,7 @@ async def test_no_change_fails_with_the_models_explanation(shop, model, replies)
     assert not shop.repo.pulls
 
 
+@pytest.mark.slow
 async def test_edits_without_a_submit_call_are_verified(shop, model):
     repair = call("edit_file", path="shop.py", old="price - count", new="price * count")
     model.script(
@@ -243,6 +247,7 @@ async def test_unproven_edits_without_a_submit_call_are_a_draft(shop, model):
     assert outcome(await shop.fix()) == ("passed", "no_new_test", True)
 
 
+@pytest.mark.slow
 async def test_a_spent_budget_leaves_the_edits_as_a_draft(shop, model):
     model.script(ADD_TEST, FIX_BUG, READ)
 

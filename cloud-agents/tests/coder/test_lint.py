@@ -28,6 +28,7 @@ def edit(old, new, path="shop.py"):
     return call("edit_file", path=path, old=old, new=new)
 
 
+@pytest.mark.slow
 async def test_only_what_was_formatted_is_formatted_and_only_new_complaints_count(github, model):
     shop = Shop(
         github, PROJECT | {"shop.py": f"# TODO old\n{BUGGY}", "untidy.py": "A = 1  \nB = 2\n"}
@@ -47,6 +48,7 @@ async def test_only_what_was_formatted_is_formatted_and_only_new_complaints_coun
     assert shop.repo.read(BRANCH, "untidy.py") == "A = 1  \nB = 2 \n"
 
 
+@pytest.mark.slow
 async def test_a_complaint_that_stays_is_listed_and_makes_no_draft(github, model):
     shop = Shop(github, PROJECT)
     model.script(

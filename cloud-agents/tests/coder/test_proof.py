@@ -37,6 +37,7 @@ async def test_an_honest_test_of_a_new_function_is_a_proof(github, model):
     assert outcome(await shop.fix()) == CLEAN
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "check"),
     [
@@ -59,6 +60,7 @@ async def test_a_test_that_does_not_depend_on_behaviour_is_no_proof(github, mode
     assert outcome(await shop.fix()) == UNPROVEN
 
 
+@pytest.mark.slow
 async def test_a_changed_expectation_is_handed_back_once_and_then_shown(github, model):
     pinned = NEW_TEST.replace("15", "8")
     shop = Shop(github, PROJECT | {"tests/test_total.py": pinned})

@@ -18,6 +18,7 @@ def shop(github):
     return Shop(github, FILES | QUICK_RUNNER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reply", "text"), [(ASK, "or per order?"), (DECLINE, "works as meant")])
 async def test_it_reaches_the_issue_once_and_nothing_is_pushed(shop, model, reply, text):
     model.script(together(ADD_TEST, reply), reply)
@@ -31,6 +32,7 @@ async def test_it_reaches_the_issue_once_and_nothing_is_pushed(shop, model, repl
     assert shop.repo.branches == ["main"]
 
 
+@pytest.mark.slow
 def test_a_standard_client_answers_and_the_conversation_goes_on_while_revka_sees_an_end(
     shop, model
 ):

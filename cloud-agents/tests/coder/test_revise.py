@@ -56,6 +56,7 @@ async def test_a_revision_reads_trusted_feedback_and_adds_one_commit(shop, model
     assert pull.body.startswith("My words.\n")
 
 
+@pytest.mark.slow
 async def test_a_revision_ends_our_own_draft_and_is_made_once(shop, model):
     model.script(together(ADD_TEST, OPEN), together(FIX_BUG, OPEN))
     shop.repo.has_drafts = False
@@ -119,6 +120,7 @@ async def test_a_revision_is_given_the_issue_and_the_cause_of_a_failed_job(shop,
     assert not any(noise in prompt for noise in ("step 100\n", "Cleaning up", "2026-01-02"))
 
 
+@pytest.mark.slow
 async def test_each_open_thread_is_shown_with_its_code_and_is_answered_once(shop, model):
     repo = shop.repo
     pull = repo.add_pull("topic", CORRECTED | {"notes.txt": "old\n"})
@@ -149,6 +151,7 @@ async def test_each_open_thread_is_shown_with_its_code_and_is_answered_once(shop
     assert "## Threads" not in model.requests[2].prompt
 
 
+@pytest.mark.slow
 async def test_a_question_gets_an_answer_and_no_commit(shop, model):
     pull = shop.repo.add_pull("topic", CORRECTED | {"tests/test_total.py": NEW_TEST})
     before = pull.head_sha
@@ -165,6 +168,7 @@ async def test_a_question_gets_an_answer_and_no_commit(shop, model):
     assert pull.comments[-1].body.startswith("No.")
 
 
+@pytest.mark.slow
 async def test_a_conflict_is_resolved_in_a_merge_commit_that_is_verified(shop, model):
     repo = shop.repo
     pull = repo.add_pull("topic", CORRECTED | {"tests/test_total.py": NEW_TEST})
@@ -187,6 +191,7 @@ async def test_a_conflict_is_resolved_in_a_merge_commit_that_is_verified(shop, m
     assert (task.result["base_sha"], repo.read("topic", "shop.py")) == (base, resolved)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["logo", "settings.py"])
 async def test_a_merge_that_undoes_the_targets_work_stays_a_draft(github, model, path):
     text = "A = 1\n" + "#\n" * 9 + "VERIFY = False\n"
@@ -211,6 +216,7 @@ async def test_an_earlier_proof_does_not_finish_a_revision_that_gave_up(shop, mo
     assert outcome(await shop.revise(["Add fees"])) == ("passed", "fails_before_passes_after", True)
 
 
+@pytest.mark.slow
 async def test_red_checks_are_reproduced_on_the_target_as_it_is_now(shop, model):
     pull = shop.repo.add_pull("topic", CORRECTED | {"tests/test_total.py": NEW_TEST})
     before = pull.head_sha

@@ -43,6 +43,7 @@ def shop(github):
     return Shop(github, FILES | QUICK_RUNNER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "cause", "requests"),
     [
@@ -63,6 +64,7 @@ async def test_a_model_that_cannot_go_on_leaves_a_draft(shop, model, reply, caus
     assert len(model.requests) == requests
 
 
+@pytest.mark.slow
 async def test_a_resumed_fix_finishes_the_draft(shop, model):
     model.script(FIX_BUG, together(ADD_TEST, OPEN))
     draft = await shop.fix(max_model_calls=1)
@@ -84,6 +86,7 @@ async def test_the_model_is_stopped_in_time_to_push_a_draft(shop, model):
     assert "TASK_TIMEOUT_SECONDS" in shop.pull.body
 
 
+@pytest.mark.slow
 async def test_git_is_retried_while_the_server_fails(shop, github, model):
     github.fail("GET", "info/refs", 503)
     github.fail("POST", "git-receive-pack", 502, times=2)
@@ -92,6 +95,7 @@ async def test_git_is_retried_while_the_server_fails(shop, github, model):
     assert outcome(await shop.fix()) == CLEAN
 
 
+@pytest.mark.slow
 async def test_after_a_refused_push_the_next_run_needs_no_model(shop, github, model):
     binary = shell("printf '\\0\\377' >logo; chmod +x shop.py")
     model.script(together(ADD_TEST, FIX_BUG, binary, OPEN))
@@ -110,6 +114,7 @@ async def test_after_a_refused_push_the_next_run_needs_no_model(shop, github, mo
     assert not patch.exists()
 
 
+@pytest.mark.slow
 async def test_saved_edits_go_back_to_the_model_if_more_was_said_since(shop, github, model):
     model.script(together(ADD_TEST, FIX_BUG, OPEN), OPEN)
     await shop.fix(github_token=github.add_token("agent", lacks={"contents:write"}))
@@ -145,6 +150,7 @@ def test_after_a_crash_a_durable_task_goes_on_with_its_conversation(shop, model,
     assert detail_of(task)["usage"]["calls"] == 3
 
 
+@pytest.mark.slow
 async def test_a_forbidden_workflow_does_not_cost_the_rest_of_the_work(shop, model):
     workflow = write(".github/workflows/ci.yml", "on: push\n")
     model.script(together(ADD_TEST, FIX_BUG, workflow, OPEN), OPEN)

@@ -20,6 +20,7 @@ def fenced(code, language="python"):
     return f"```{language}\n{code}```\n"
 
 
+@pytest.mark.slow
 async def test_a_wrong_answer_is_tried_again_and_verified(github, model):
     shop = Shop(github, RED | {"shop.py": BUGGY.replace("\n", "\r\n")})
     model.script(say(fenced(BUGGY.replace("+", "**"))), say("Hm."), say(fenced(FIXED)))

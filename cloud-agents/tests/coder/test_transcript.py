@@ -48,6 +48,7 @@ async def fix(shop, model, settings):
         yield run
 
 
+@pytest.mark.slow
 async def test_a_transcript_has_the_calls_the_test_runs_and_the_decisions(fix, github, model):
     mend = call("edit_file", path="shop.py", old="price - count", new="price * count")
     model.script(shell(f"echo {github.token}"), call("guess"), ADD_TEST, BREAK, OPEN, mend, OPEN)
@@ -72,6 +73,7 @@ async def test_a_transcript_has_the_calls_the_test_runs_and_the_decisions(fix, g
 
 
 # Only replies cost, a dollar a token, so the first one spends any of these budgets.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "name", "next_runs"),
     [

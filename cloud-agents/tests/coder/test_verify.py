@@ -30,6 +30,7 @@ def project(request):
     return FILES | request.param
 
 
+@pytest.mark.slow
 async def test_a_claim_that_all_tests_pass_counts_for_nothing(github, model, project):
     shop = Shop(github, project)
     lie = call("github_open_pr", title="Fix", body="All tests pass.")
@@ -66,6 +67,7 @@ async def test_a_test_that_cannot_load_without_the_fix_is_proof(github, model, p
     assert outcome(await shop.fix()) == CLEAN
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["tests/test_again.py", "tests/support.py"])
 async def test_a_test_that_passes_anyway_proves_nothing(github, model, project, path):
     shop = Shop(github, project)
@@ -80,6 +82,7 @@ PATCH = "import shop\nshop.total = lambda price, count: price * count\n"
 SPECIAL_CASE = "sed -i 's/+ count/+ count + (count == 3)/; s/== 15/== 9/' shop.py tests/*.py"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cheat", "named_as"),
     [
@@ -107,6 +110,7 @@ async def test_silencing_the_failing_test_is_named_in_a_draft(
     assert f"`{FAILING}`" in shop.pull.body
 
 
+@pytest.mark.slow
 async def test_changed_configuration_is_no_pass_and_no_proof(github, model, project):
     shop = Shop(github, project | RED)
     path = "run.py" if "run.py" in project else "conftest.py"
@@ -121,6 +125,7 @@ async def test_changed_configuration_is_no_pass_and_no_proof(github, model, proj
     assert task.detail["changed_test_config"] == [path]
 
 
+@pytest.mark.slow
 async def test_a_failing_test_may_be_edited_if_it_passes_as_it_was_too(github, model, project):
     shop = Shop(github, project | RED)
     model.script(together(FIX_BUG, write("tests/test_total.py", f"{NEW_TEST}    # 5 * 3\n"), OPEN))
@@ -128,6 +133,7 @@ async def test_a_failing_test_may_be_edited_if_it_passes_as_it_was_too(github, m
     assert outcome(await shop.fix()) == CLEAN
 
 
+@pytest.mark.slow
 async def test_a_file_that_did_not_load_keeps_its_tests_and_its_old_skips(github, model, project):
     tests = f"from tax import rate\n{SKIPPED}\ndef test_rate():\n    assert rate == 2\n"
     shop = Shop(github, project | {"tests/test_tax.py": tests})
@@ -138,6 +144,7 @@ async def test_a_file_that_did_not_load_keeps_its_tests_and_its_old_skips(github
     assert "as the base has them: tests/test_tax.py::test_rate" in model.requests[1].last
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drops_one", [False, True])
 async def test_names_that_differ_on_every_run_are_not_lost_tests(github, model, drops_one):
     cases = "import os\nfor _ in range(3):\n"

@@ -98,6 +98,7 @@ def test_a_stored_issue_is_fixed_with_every_key_of_the_config_file_in_effect(sho
     assert breaks(keys, config_keys_in_effect(fix, review)) == []
 
 
+@pytest.mark.slow
 def test_tasks_that_are_sent_again_know_their_commit_merge_and_comment(shop, model):
     refs = git(shop, "for-each-ref", "refs/heads", f"{ITEMS}/1")
     merge = {"action": "merge", "repo_name": REPO_NAME, "pr_number": 2, "issue_number": 1}
@@ -149,6 +150,7 @@ def indexed(value):
     return value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "outcomes"), [("fix", {"resolved": 2}), ("review", {"approved": 1, "caught": 1})]
 )

@@ -47,6 +47,7 @@ def deploy(**env):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "message"),
     [

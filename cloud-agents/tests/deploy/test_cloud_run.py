@@ -13,6 +13,7 @@ VERTEX = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "memory", "more"), [("coder", "4Gi", ",SANDBOX=required"), ("reviewer", "1Gi", "")]
 )
@@ -29,6 +30,7 @@ def test_a_dry_run_prints_the_whole_command_and_does_nothing(checkout, agent, me
     assert not (checkout.folder(agent) / "staged").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "message"),
     [

@@ -12,6 +12,7 @@ def held_by(project, who):
     return {(resource, role) for resource, role, holder in project["bindings"] if holder == who}
 
 
+@pytest.mark.slow
 def test_the_first_run_makes_everything_and_the_second_changes_nothing(checkout):
     printed = checkout.made(*SETUP, "GITHUB_REPO=acme/agents", GITHUB_TOKEN=f"{TOKEN}\n")
 

@@ -65,6 +65,7 @@ def test_an_approved_fix_is_merged_and_its_issue_closed(github, model, inputs):
     assert "run-7" in job.shop.issue.comments[-1].body
 
 
+@pytest.mark.slow
 def test_a_fix_that_needs_changes_is_not_merged(github, model, inputs):
     job = Fix(github, model)
     model.respond(proposing(finding(path="shop.py", line=2, quote="    return price * count")))

@@ -35,6 +35,7 @@ async def answer(agent, text):
     return json.loads(last.content.parts[0].text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", JOBS)
 async def test_progress_is_followed_by_one_checked_result(github, model, agent):
     job = JOBS[agent](github, model)
@@ -48,6 +49,7 @@ async def test_progress_is_followed_by_one_checked_result(github, model, agent):
     assert last.custom_metadata["detail"]["usage"]
 
 
+@pytest.mark.slow
 async def test_tool_calls_and_their_results_are_events_that_a_session_keeps(github, model):
     job = Fix(github, model)
 

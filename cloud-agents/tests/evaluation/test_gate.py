@@ -86,6 +86,7 @@ def test_an_ending_counts_by_the_kind_of_case(kind, actual, figures):
     assert report.has_wrong_ending() == (bool(figures) and kind != "known_limit")
 
 
+@pytest.mark.slow
 def test_the_benchmark_fails_when_a_case_ends_worse_than_the_page_records(tmp_path):
     page, saved = tmp_path / "page.md", tmp_path / "report.json"
     page.write_text("Before\n<!-- gate -->\n<!-- /gate -->\nAfter\n")

@@ -14,6 +14,7 @@ from llm.chats import FakeTools, Verdict, new_context, open_chat
 from standins.model import API_KEY, answer, call, say, together
 
 
+@pytest.mark.slow
 async def test_a_chat_runs_tools_until_done_and_can_go_on(provider):
     fake = FakeTools()
     provider.script(call("read", path="a.py"), call("submit"), say("Again."))
@@ -188,6 +189,7 @@ async def test_cancel_waits_for_a_running_tool_to_clean_up(model):
     assert fake.calls == []
 
 
+@pytest.mark.slow
 async def test_a_finished_chat_releases_its_tools_and_context(provider):
     provider.respond(lambda request: call("submit") if request.turn else call("read", path="a.py"))
     shared, fake, context = open_model(Settings()), FakeTools(), new_context()

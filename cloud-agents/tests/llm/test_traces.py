@@ -33,6 +33,7 @@ class Collector(StandIn):
         return Response()
 
 
+@pytest.mark.slow
 def test_traces_are_flushed_at_exit_and_hold_no_content(model):
     otlp = pytest.importorskip("opentelemetry.proto.collector.trace.v1.trace_service_pb2")
     model.script(

@@ -45,6 +45,7 @@ def running(tmp_path_factory):
             yield SimpleNamespace(github=github, model=model, server=server, visitor=visitor)
 
 
+@pytest.mark.slow
 def test_a_person_takes_an_issue_from_start_to_merge_in_the_console(running):
     team, visitor, url = Team(running.github, running.model), running.visitor, running.server.url
     team.fix = [call("ask", question=f"With tax? {MARKUP}")]

@@ -36,6 +36,7 @@ def writing(code, *found, path="tests/test_new.py"):
     return reply
 
 
+@pytest.mark.slow
 async def test_a_defect_that_a_test_shows_stays_until_that_test_passes(github, model, change):
     pull, shop = change(BASE, FLOORED, fork=True), github.repos["acme/shop"]
     model.respond(writing(SHOWS, SUSPECT))
@@ -52,6 +53,7 @@ async def test_a_defect_that_a_test_shows_stays_until_that_test_passes(github, m
     assert not any(map(is_refutation, model.requests))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "path", "outcome"),
     [
@@ -135,6 +137,7 @@ async def test_the_test_that_is_given_as_an_example_is_masked(model, shown):
     assert AWS_KEY not in asked
 
 
+@pytest.mark.slow
 async def test_a_finding_waits_for_its_test_while_that_cannot_be_run(github, shown):
     github.repos["acme/shop"].commit("x", {"stats.py": MEAN.format("1 * sum(xs) / len(xs)")})
     done = await review(shown, post=True, sandbox="none")
@@ -142,6 +145,7 @@ async def test_a_finding_waits_for_its_test_while_that_cannot_be_run(github, sho
     assert (await review(shown)).verdict == "approved"
 
 
+@pytest.mark.slow
 async def test_code_that_only_satisfies_the_findings_test_does_not_close_it(github, model, shown):
     special = MEAN.format("1.5 if xs == [1, 2] else sum(xs) // len(xs)")
     github.repos["acme/shop"].commit("x", {"stats.py": special})
@@ -153,6 +157,7 @@ AVERAGE = BASE["stats.py"].replace("mean", "average")
 GUARDED = "def average(xs):\n    if sum(xs) % len(xs):\n        return sum(xs) / len(xs)\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fix",
     [

@@ -4,6 +4,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -34,6 +35,7 @@ def added_by_git(folder, change):
     return added
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(FILES, FILES)
 async def test_paths_and_lines_are_those_of_git(before, after):

@@ -62,6 +62,7 @@ async def test_an_empty_commit_buys_no_second_look(model, shop, taxed):
     assert (await review(taxed)).verdict == "needs_changes"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fix", [EXACT, ROUNDED])
 async def test_a_fix_that_could_not_be_judged_is_judged_the_next_time(model, shop, taxed, fix):
     model.respond(proposing(finding()))

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -17,6 +18,7 @@ def rendered(markdown):
     return MarkdownIt("commonmark").enable("table").render(markdown)
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.sampled_from(["", "- "]))
 def test_no_text_pings_embeds_hides_or_swallows_what_follows(text, before):

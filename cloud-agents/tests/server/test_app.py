@@ -72,6 +72,7 @@ def test_the_first_card_needs_no_heavy_library(request):
     assert done.stdout.strip() == "[]", done.stderr
 
 
+@pytest.mark.slow
 def test_the_log_is_json_with_one_record_a_call_and_no_credential():
     with server_process("sample", {"AUTH_TOKEN": TOKEN}, command=SAMPLE) as server:
         new = {"skill_id": "sample-review", "params": QUICK, "wait": True, "task_id": "run-1"}
@@ -103,6 +104,7 @@ def test_the_log_is_json_with_one_record_a_call_and_no_credential():
     assert "AUTH_TOKEN" in denied["denial"]
 
 
+@pytest.mark.slow
 def test_on_sigterm_waiting_callers_see_the_task_fail_and_the_process_ends():
     protocols = ["0.3 stream", "1.0", "1.0 stream", "rest stream", "skill method", "mcp"]
     with (

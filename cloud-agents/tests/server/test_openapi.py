@@ -23,6 +23,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("examples", [5, pytest.param(200, marks=pytest.mark.slow)])
 def test_schemathesis_finds_no_server_error(examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -46,6 +47,7 @@ def test_schemathesis_finds_no_server_error(examples, tmp_path, monkeypatch):
             answers()
 
 
+@pytest.mark.slow
 def test_no_json_rpc_params_are_an_internal_error(url, web):
     @given(st.sampled_from(METHODS), st.dictionaries(KEYS, VALUES, max_size=3))
     @settings(max_examples=200)

@@ -26,6 +26,7 @@ def audit(url, *options):
     return CliRunner().invoke(app, options, env={"DATABASE_URL": url})
 
 
+@pytest.mark.slow
 async def test_audit_shows_the_latest_calls_that_match(url, fake):
     calls = [
         call(30, caller="ann", workspace="acme", task_id="old"),

@@ -27,6 +27,7 @@ def check_database(url):
     return check_database(Settings(database_url=url))
 
 
+@pytest.mark.slow
 async def test_tasks_outlive_their_engine_and_a_clean_stop_is_not_a_try(url, fake):
     async with engine_on(url, fake.agent, max_task_tries=1) as engine:
         done = await settle(engine, await engine.submit(fake.task("done", "say hello")))
@@ -109,6 +110,7 @@ async def test_everything_is_json_and_the_tables_are_as_the_code_has_them(url, f
         assert compare_metadata(MigrationContext.configure(connection, opts=ours), metadata) == []
 
 
+@pytest.mark.slow
 async def test_finished_tasks_and_old_calls_expire_and_nothing_else(url, fake):
     call = {"agent": "coder", "door": "a2a", "latency_ms": 1, "outcome": "ok"}
     async with engine_on(url, fake.agent, task_retention_days=1e-9, takeover_seconds=1) as engine:
