@@ -26,6 +26,7 @@ from cloud_agents.forge.tracker import Trackers
 from cloud_agents.lazy import require
 from cloud_agents.llm.factory import open_model
 from cloud_agents.llm.model import Model
+from cloud_agents.llm.providers import DEFAULT_MODEL
 from cloud_agents.sandbox.factory import open_sandbox
 from cloud_agents.sandbox.sandbox import Sandbox
 from cloud_agents.settings import Settings
@@ -59,7 +60,8 @@ def _build_agent(agent_id: AgentId, settings: Settings, model: Model | None) -> 
             merge_settings=settings,
         )
     sandbox = cache(partial(_review_sandbox, settings))
-    return build_reviewer(settings, forge, model, store, sandbox)
+    name = settings.model_name or DEFAULT_MODEL
+    return build_reviewer(settings, forge, model, store, sandbox, name)
 
 
 def _review_sandbox(settings: Settings) -> Sandbox:

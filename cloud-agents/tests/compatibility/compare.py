@@ -98,6 +98,8 @@ def _field_breaks(old, new, direction):
             continue
         for key in sorted(was.keys() | new[path].keys()):
             before, after = was.get(key), new[path].get(key)
+            if key == "minimum" and after is not None and after == was.get("exclusiveMinimum"):
+                continue  # the limit itself is allowed now too
             if before != after and not is_compatible(key, before, after):
                 yield f"{path}: {key} was {before!r}, is {after!r}"
     if direction == "input":

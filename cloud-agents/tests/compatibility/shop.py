@@ -77,7 +77,9 @@ def respond(request):
         "rule": "1",
         "suggestion": FIXED.strip(),
     }
-    return answer({"findings": [finding] * (FLAWED in request.text), "summary": "Sets a charge."})
+    # A question about an earlier finding quotes the old code before the new.
+    code = request.text.partition("\n## Code\n")[2].partition("## Change")[0] or request.text
+    return answer({"findings": [finding] * (FLAWED in code), "summary": "Sets a charge."})
 
 
 def _code(request):

@@ -23,6 +23,7 @@ def build_reviewer(
     model: Model,
     store: DataStore | None,
     open_sandbox: Callable[[], Sandbox],
+    model_name: str | None = None,
 ) -> Agent:
     async def run(request: ReviewRequest, context: TaskContext) -> ReviewResult:
         await model.check()
@@ -31,7 +32,10 @@ def build_reviewer(
 
         async with forge.open(request.repo_name) as repo:
             services = Services(settings, forge, model, store, open_sandbox)
-            return await review(request, context, repo, services)
+            result = await review(request, context, repo, services)
+        # A later review may have nothing new to read, and callers still expect the name.
+        context.usage.model = context.usage.model or model_name
+        return result
 
     skill = Skill(
         id="reviewer-review-pr",
