@@ -100,6 +100,7 @@ def test_the_agents_the_autopilot_and_their_consoles_run_with_no_checkout(source
         assert ".sidebar" in visitor.get("/console/static/console.css").text
 
 
+@pytest.mark.long
 def test_without_adk_the_wire_tests_pass_and_the_rest_still_load(source, tmp_path):
     pytest_ = install(tmp_path, f"{source}[dev]") / "pytest"
     uv("pip", "uninstall", "--python", "venv", "google-adk", cwd=tmp_path)

@@ -12,7 +12,7 @@ from published import download_release
 SURVEY = Path(__file__).parents[2] / "benchmarks" / "survey"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["itsdangerous", "idna", "minimist"])
 def test_a_change_to_a_published_project_is_proven_with_no_config_file(name, tmp_path):
     projects = tomllib.loads((SURVEY / "projects.toml").read_text())["projects"]

@@ -21,7 +21,7 @@ def test_there_are_at_least_twenty_different_bugs():
     assert len({bug.id for bug in shipped_bugs()}) == BUGS >= 20
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize(
     ("control", "outcome"), [("gold", "resolved"), ("no-change", "unresolved")]

@@ -38,6 +38,7 @@ def mirror(tmp_path, monkeypatch):
         yield url
 
 
+@pytest.mark.long
 async def test_subprojects_are_tested_narrowed_and_given_added_dependencies(mirror):
     wrapper = {"gradle/wrapper/gradle-wrapper.properties": f"distributionUrl={mirror}/tools/g.zip"}
     planted, text = TOOLCHAINS["gradle"].failing_test("planted", CART_TEST, FILES[CART_TEST])

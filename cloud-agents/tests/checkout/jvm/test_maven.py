@@ -83,6 +83,7 @@ async def test_modules_are_tested_together_and_can_be_narrowed():
     assert narrowed.tests == {TOTALS: "failed", f"{planted}::PlantedCartTest::planted": "failed"}
 
 
+@pytest.mark.long
 async def test_a_compile_error_and_an_early_exit_are_not_failed_tests():
     async with opened(one_module()) as testbed:
         uncompiled = await testbed.run({CALC_TEST: junit_class("CalcTest", a="Calc.twice(1);")})
@@ -94,6 +95,7 @@ async def test_a_compile_error_and_an_early_exit_are_not_failed_tests():
     assert exited.fault == "a JVM ended before its tests had finished"
 
 
+@pytest.mark.long
 async def test_an_added_dependency_is_fetched_and_the_password_is_not_kept():
     change = {
         "core/pom.xml": pom("core", JUNIT, dependency("org.acme", "money", "1.0")),

@@ -155,6 +155,7 @@ def effects_of(repo, kind, payload):
     return {"merges": merges, "comments": len(issue.comments), "closed": issue.state == "closed"}
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1200)
 def test_no_task_is_lost_and_no_effect_repeated_whenever_instances_die(
     postgres_url, github, model, stack
