@@ -39,6 +39,10 @@ def load_server_settings(**overrides: Any) -> Settings:
     return settings
 
 
+def say(text: str) -> None:
+    err.print(printable(text), style="yellow")
+
+
 def until_interrupted(work: Awaitable[_Result], note: str = "") -> _Result:
     """SIGTERM cancels the work as Ctrl-C does, leaving no process or task folder behind.
 
@@ -52,7 +56,7 @@ def until_interrupted(work: Awaitable[_Result], note: str = "") -> _Result:
             return await task
         except asyncio.CancelledError:
             if note:
-                err.print(printable(note), style="yellow")
+                say(note)
             raise
 
     try:

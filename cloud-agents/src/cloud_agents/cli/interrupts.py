@@ -5,8 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from cloud_agents.agents.coder.schemas import FixDetail
-from cloud_agents.cli import printable
-from cloud_agents.cli.console import err
+from cloud_agents.cli.console import say
 from cloud_agents.cli.reports import TaskDisplay
 from cloud_agents.pipeline.runner import (
     SkillName,
@@ -60,10 +59,6 @@ def explaining_remote(run: TaskRunner, url: str, display: TaskDisplay) -> TaskRu
             raise
 
     return explained
-
-
-def say(text: str) -> None:
-    err.print(printable(text), style="yellow")
 
 
 def _explain(skill: SkillName, outcome: TaskOutcome | None, display: TaskDisplay) -> None:

@@ -12,7 +12,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, is_unfavourable, print_json, printable
-from cloud_agents.cli.console import StepProgress, err, out, print_columns, text_or_stdin
+from cloud_agents.cli.console import StepProgress, err, out, print_columns, say, text_or_stdin
 from cloud_agents.cli.options import AsJson, with_auth_options
 from cloud_agents.cli.transcript import TranscriptPrinter
 from cloud_agents.client.connection import ClientAuth
@@ -199,8 +199,7 @@ def _only_watching(url: str, task_id: str) -> Iterator[None]:
         yield
     except CancelledError:
         cancel = shlex.join(["cloud-agents", "task", "cancel", url, task_id])
-        note = f"Stopped watching. The task is still running: `{cancel}` stops it."
-        err.print(printable(note), style="yellow")
+        say(f"Stopped watching. The task is still running: `{cancel}` stops it.")
         raise
 
 

@@ -10,8 +10,8 @@ import typer
 
 from cloud_agents.agents import AgentId
 from cloud_agents.cli import NO_RESULT, UNFAVOURABLE, print_json
-from cloud_agents.cli.console import load_settings, out, until_interrupted
-from cloud_agents.cli.interrupts import explaining_local, explaining_remote, say
+from cloud_agents.cli.console import load_settings, out, say, until_interrupted
+from cloud_agents.cli.interrupts import explaining_local, explaining_remote
 from cloud_agents.cli.options import AsJson, with_auth_options
 from cloud_agents.cli.reports import TaskDisplay, show_pipeline_result
 from cloud_agents.cli.work import (

@@ -21,7 +21,7 @@ from cloud_agents.forge.gitea.tracker import GiteaTrackers
 from cloud_agents.forge.github import app_manifest
 from cloud_agents.forge.github.app_manifest_page import ManifestPage
 from cloud_agents.forge.references import RepoName
-from cloud_agents.repo_config import CONFIG_FILE
+from cloud_agents.repo_config import CONFIG_FILE, AutopilotConfig
 from cloud_agents.settings import Settings
 from cloud_agents.settings.loading import default_file
 from cloud_agents.settings.saving import save_settings
@@ -31,7 +31,7 @@ setup = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(setup, name="setup")
 
 _MAX_APP_NAME = 34
-_LABEL = "agent"
+_LABEL = AutopilotConfig().label
 
 Url = Annotated[
     str | None,

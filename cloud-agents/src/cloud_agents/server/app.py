@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from types import FrameType
 
@@ -80,15 +81,7 @@ def create_app(agent: Agent, settings: ServerSettings, open_engine: OpenEngine) 
         swagger_ui_oauth2_redirect_url=None,
     )
     authenticator = Authenticator(settings)
-    app.add_middleware(
-        AuthMiddleware,
-        redact=settings.redactor,
-        authenticator=authenticator,
-        policy=service.policy,
-        limiter=service.limiter,
-        audit=service.audit,
-        protocol_of=_protocol_of,
-    )
+    add_auth(app, service, authenticator, _protocol_of)
 
     handler, contexts = A2AHandler(service), CallContextBuilder()
     [sdk_rpc] = create_jsonrpc_routes(handler, "/", contexts, enable_v0_3_compat=True)
@@ -113,6 +106,23 @@ def create_app(agent: Agent, settings: ServerSettings, open_engine: OpenEngine) 
     a2a_routes = create_rest_routes(handler, contexts)
     app.router.routes.extend(route for route in a2a_routes if isinstance(route, Route))
     return app
+
+
+def add_auth(
+    app: FastAPI,
+    service: TaskService,
+    authenticator: Authenticator,
+    protocol_of: Callable[[str], str | None],
+) -> None:
+    app.add_middleware(
+        AuthMiddleware,
+        redact=service.settings.redactor,
+        authenticator=authenticator,
+        policy=service.policy,
+        limiter=service.limiter,
+        audit=service.audit,
+        protocol_of=protocol_of,
+    )
 
 
 async def prometheus_metrics() -> Response:

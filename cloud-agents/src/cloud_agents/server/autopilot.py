@@ -10,9 +10,15 @@ from fastapi.responses import JSONResponse
 from starlette.routing import Route
 
 from cloud_agents.pipeline.board import Board
-from cloud_agents.server.app import CARD_PATHS, HEALTH_PATHS, METRICS_PATH, prometheus_metrics
+from cloud_agents.server.app import (
+    CARD_PATHS,
+    HEALTH_PATHS,
+    METRICS_PATH,
+    add_auth,
+    prometheus_metrics,
+)
 from cloud_agents.server.console import console_routes, is_console
-from cloud_agents.server.middleware.auth import Authenticator, AuthMiddleware
+from cloud_agents.server.middleware.auth import Authenticator
 from cloud_agents.server.protocols.history import history_router
 from cloud_agents.server.protocols.jsonrpc import READING_METHODS, RPC_PATHS, jsonrpc_endpoint
 from cloud_agents.server.service import OpenEngine, TaskService
@@ -31,15 +37,7 @@ def create_autopilot_app(
     service = TaskService(agent, settings, open_engine)
     authenticator = Authenticator(settings, is_public=True)
     app = FastAPI(title=agent.name, lifespan=lambda app: service.open(), openapi_url=None)
-    app.add_middleware(
-        AuthMiddleware,
-        redact=settings.redactor,
-        authenticator=authenticator,
-        policy=service.policy,
-        limiter=service.limiter,
-        audit=service.audit,
-        protocol_of=_protocol_of,
-    )
+    add_auth(app, service, authenticator, _protocol_of)
     version = metadata.version("cloud-agents")
 
     async def health() -> JSONResponse:

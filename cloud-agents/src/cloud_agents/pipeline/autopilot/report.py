@@ -15,7 +15,7 @@ from cloud_agents.pipeline.progress import PROOF_GAPS
 from cloud_agents.pipeline.runner import SkillName
 from cloud_agents.redact import Redactor
 from cloud_agents.tasks.database.schema import digest
-from cloud_agents.text import clip, dollars, inert, truncate
+from cloud_agents.text import clip, counted, dollars, inert, truncate
 
 log = logging.getLogger(__name__)
 
@@ -142,7 +142,7 @@ def _verdict(review: ReviewResult) -> str:
     if review.review_status == "approved":
         return "Approved"
     if count := review.blocking_findings:
-        return _counted(count, "blocking finding")
+        return counted(count, "blocking finding")
     return "A person must look at it" if review.needs_person else "Changes are needed"
 
 
@@ -151,7 +151,7 @@ def _cost(state: ItemState) -> str:
     prices = [usage.cost_usd for usage in used if usage.cost_usd is not None]
     money = dollars(sum(prices) if len(prices) == len(used) else None)
     calls, tokens = sum(usage.calls for usage in used), sum(usage.tokens for usage in used)
-    return f"{money} ({_counted(calls, 'model call')}, {_counted(tokens, 'token')})"
+    return f"{money} ({counted(calls, 'model call')}, {counted(tokens, 'token')})"
 
 
 def _steps(state: ItemState) -> str:
@@ -162,7 +162,3 @@ def _steps(state: ItemState) -> str:
     ]
     steps = "\n".join(lines)
     return steps and f"<details><summary>Steps</summary>\n\n{steps}\n\n</details>"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
