@@ -218,7 +218,7 @@ class Progress(BaseModel):
     def _failed(self, error: str) -> None:
         failure = f"the {'fix' if self.step == 'retest' else self.step} failed: {error}"
         was_approved = self.review and self.review.review_status == "approved"
-        if self.step == "revise" and was_approved and not self.is_asked_for:
+        if self.step == "revise" and was_approved:
             self._end(Ending(self.ending.status, f"{self.ending.reason} Then {failure}"))
         else:
             self._end(Ending("failed", failure))

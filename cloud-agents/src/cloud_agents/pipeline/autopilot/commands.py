@@ -104,6 +104,11 @@ def _text(token: Token) -> str:
     return token.content.replace("@", "") if token.type == "code_inline" else token.content
 
 
+def event_id(item: Item, event: Event) -> str:
+    """Unique across an issue and its pull request. A command has the id of its event."""
+    return f"{item.number}-{event.id}"
+
+
 def read_commands(
     state: ItemState, item: Item, events: Sequence[Event], *, account: str, label: str
 ) -> list[Command]:
@@ -117,7 +122,7 @@ def read_commands(
         if meaning:
             commands.append(
                 Command(
-                    id=f"{item.number}-{event.id}",
+                    id=event_id(item, event),
                     verb=meaning[0],
                     text=meaning[1],
                     actor=event.actor,

@@ -17,7 +17,7 @@ from cloud_agents.forge.protocol import Forge, NotFound, Repository
 from cloud_agents.forge.tracker import Event, Item, Tracker, Trackers
 from cloud_agents.pipeline.autopilot import issues, pulls
 from cloud_agents.pipeline.autopilot.agents import AgentTasks
-from cloud_agents.pipeline.autopilot.commands import read_commands, says_merge
+from cloud_agents.pipeline.autopilot.commands import event_id, read_commands, says_merge
 from cloud_agents.pipeline.autopilot.report import report
 from cloud_agents.pipeline.autopilot.situation import Bases, Situation
 from cloud_agents.pipeline.autopilot.state import ItemState, TaskRecord, Wait
@@ -153,7 +153,7 @@ class Steps:
         state.title = self.settings.redactor(found.title)
         pull = await repository.pull_request(state.pr_number) if state.pr_number else None
         events = await tracker.events(found)
-        if not found.is_pull and any(f"{found.number}-{e.id}" not in state.seen for e in events):
+        if not found.is_pull and {event_id(found, each) for each in events} - set(state.seen):
             found = await tracker.item(state.number)  # with a label that came in between
         sources = [(found, events)]
         if pull and not found.is_pull:
@@ -198,10 +198,10 @@ def _take_commands(
     state, commands = item.state, []
     for source, events in sources:
         seen, label = set(state.seen), now.base.config.label
-        new = [event for event in events if f"{source.number}-{event.id}" not in seen]
+        new = [event for event in events if event_id(source, event) not in seen]
         if now.base.problem:  # any label may turn out to be ours, so those events are left unread
             new = [event for event in new if "labeled" not in event.kind or event.text == label]
-        state.seen += [f"{source.number}-{event.id}" for event in new]
+        state.seen += [event_id(source, event) for event in new]
         commands += read_commands(state, source, new, account=now.account, label=label)
     for command in sorted(commands, key=lambda command: command.at):
         if command.verb in ("start", "stop") or command.at >= item.first_seen_at - RECENT_SECONDS:
@@ -224,7 +224,7 @@ def _drop_withdrawn_merges(
     state: ItemState, now: Situation, sources: Sequence[tuple[Item, Sequence[Event]]]
 ) -> None:
     """A `merge` holds only while it stands on the forge, on what is open and may be merged."""
-    events = {f"{source.number}-{event.id}": event for source, each in sources for event in each}
+    events = {event_id(source, event): event for source, each in sources for event in each}
 
     def stands(command_id: str) -> bool:
         event = events.get(command_id)
