@@ -59,7 +59,7 @@ def parse_request(
     try:
         skills = _candidates(agent, skill_id)
         skill, found = _task_in(parts, skills)
-        params = _validated(skill, found, agent.validation_context)
+        given = _validated(skill, found, agent.validation_context)
     except _BadInput as problem:
         return ParsedRequest(
             fingerprint=_digest([skill_id, ascii(list(parts))]),
@@ -67,8 +67,8 @@ def parse_request(
             problem=str(problem),
             needs_input=ask and isinstance(problem, _NoTask),
         )
+    params = given.model_dump(mode="json")
     fingerprint = _digest([skill.id, params])
-    given = skill.input.model_validate(params)
     return ParsedRequest(
         fingerprint=fingerprint,
         skill_id=skill.id,
@@ -136,7 +136,7 @@ def _skill_for(task: dict[str, Any], skills: Sequence[AnySkill]) -> AnySkill:
     raise _BadInput(f"invalid field action: {_quoted(action)} is not one of {known}")
 
 
-def _validated(skill: AnySkill, found: _JsonValue, context: object) -> dict[str, Any]:
+def _validated(skill: AnySkill, found: _JsonValue, context: object) -> BaseModel:
     if skill.irreversible and not found.alone:
         raise _BadInput(f"to {skill.action}, the whole text must be one JSON object, with no prose")
     for name in skill.input.model_fields:
@@ -147,7 +147,7 @@ def _validated(skill: AnySkill, found: _JsonValue, context: object) -> dict[str,
         params: BaseModel = skill.input.model_validate(found.value, context=context)
     except ValidationError as error:
         raise _BadInput(_describe_errors(error)) from None
-    return params.model_dump(mode="json")
+    return params
 
 
 def _describe_errors(error: ValidationError) -> str:
